@@ -1,0 +1,1 @@
+"""Arrangements of states, how users' values reach them, and their saved form."""

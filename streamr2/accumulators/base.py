@@ -1,0 +1,74 @@
+"""What the accumulators share: reading a state, the NaN policy, and the merge operators."""
+
+import copy
+from typing import Literal, Self
+
+from streamr2.accumulators.diagnosis import Diagnosis
+from streamr2.accumulators.saving import Saveable
+from streamr2.kernel.metrics import Metrics
+
+NanPolicy = Literal["raise", "omit"]
+
+SUMMARY = (
+    "n",
+    "n_skipped",
+    "weight",
+    "r2",
+    "pearson_r",
+    "pearson_r2",
+    "explained_variance",
+    "mse",
+    "rmse",
+    "mae",
+    "bias",
+)
+
+
+def omits(nan_policy: NanPolicy) -> bool:
+    if nan_policy not in ("raise", "omit"):
+        raise ValueError(f'nan_policy is {nan_policy!r}; it must be "raise" or "omit"')
+    return nan_policy == "omit"
+
+
+class Scores(Metrics):
+    """The readings that combine several metrics."""
+
+    __slots__ = ()
+
+    def summary(self, n_features: int | None = None) -> dict[str, float]:
+        """The counts and every metric by name, with `adjusted_r2` if `n_features` is given."""
+        state = self._still()
+        summary = {name: getattr(state, name) for name in SUMMARY}
+        if n_features is not None:
+            summary["adjusted_r2"] = state.adjusted_r2(n_features)
+        return summary
+
+    def diagnose(self) -> Diagnosis:
+        """Split 1 − R² into offset, gain and noise. Print the result for plain words."""
+        return Diagnosis(**self._diagnosis())
+
+    def _shown(self) -> str:
+        skipped = f", n_skipped={self.n_skipped}" if self.n_skipped else ""
+        metrics = (f"{name}={getattr(self, name):.6g}" for name in ("r2", "pearson_r2", "rmse"))
+        return f"n={self.n}{skipped}, {', '.join(metrics)}"
+
+
+class Mergeable(Saveable):
+    """`+`, `+=` and `sum`, for a type that says how to absorb another of its kind."""
+
+    __slots__ = ()
+
+    def _merge(self, other: Self) -> None:
+        raise NotImplementedError
+
+    def __iadd__(self, other: Self) -> Self:
+        if type(other) is not type(self):
+            raise TypeError(f"cannot merge {type(self).__name__} with {type(other).__name__}")
+        self._merge(other)
+        return self
+
+    def __add__(self, other: Self) -> Self:
+        return copy.copy(self).__iadd__(other)
+
+    def __radd__(self, start: Literal[0]) -> Self:
+        return copy.copy(self) if type(start) is int and start == 0 else NotImplemented

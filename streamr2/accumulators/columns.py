@@ -1,0 +1,101 @@
+"""Turns whatever users hold into float vectors, a slice at a time so that memory stays flat."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamr2.accumulators.rows import fill_floats
+
+Floats = NDArray[np.float64]
+
+
+def is_from(library: str, value: object, *classes: str) -> bool:
+    """Recognise another library's type without importing that library."""
+    module = sys.modules.get(library)
+    return isinstance(value, tuple(getattr(module, name, ()) for name in classes))
+
+
+def as_column(values: Any, name: str) -> Any:
+    """A one-dimensional view that slices by position: an ndarray where that needs no copy."""
+    if type(values) is np.ndarray and values.ndim == 1:
+        return values
+    if isinstance(values, Iterator):
+        return list(values)
+    if isinstance(values, Sequence) and not isinstance(values, str | bytes | bytearray):
+        return values if isinstance(values, list | tuple | range) else list(values)
+    if isinstance(values, Mapping) or not hasattr(values, "__len__"):
+        shape: tuple[int, ...] = ()
+    elif is_from("pyarrow", values, "Array", "ChunkedArray"):
+        shape = (len(values),)
+    else:
+        shape = tuple(values.shape if hasattr(values, "shape") else np.shape(values))
+    if not shape:
+        raise ValueError(
+            f"{name} must hold one value per row, but it is a single {type(values).__name__}"
+        )
+    if shape[1:] not in ((), (1,)):
+        raise ValueError(f"{name} has shape {shape}; it must be (n,) or (n, 1)")
+    return _unwrap(values, is_table=len(shape) == 2)
+
+
+def _unwrap(values: Any, is_table: bool) -> Any:
+    if is_from("pandas", values, "Series", "Index", "DataFrame"):
+        values = values.iloc[:, 0] if is_table else values
+        return values.values if isinstance(values.dtype, np.dtype) else values.array
+    if is_from("polars", values, "Series", "DataFrame"):
+        values = values.to_series() if is_table else values
+        plain = values.dtype.is_float() and values.n_chunks() == 1 and not values.null_count()
+        return values.to_numpy() if plain else values
+    if is_from("pyarrow", values, "Array", "ChunkedArray", "Table", "RecordBatch"):
+        values = values.column(0) if is_table else values
+        chunks = getattr(values, "chunks", [values])
+        plain = values.type in ("double", "float") and len(chunks) == 1 and not values.null_count
+        return chunks[0].to_numpy() if plain else values
+    if is_from("torch", values, "Tensor"):
+        values = values.detach()[:, 0] if is_table else values.detach()
+        plain = values.is_cpu and values.element_size() >= 4
+        return values.numpy(force=True) if plain else values
+    if is_from("pandas.api.extensions", values, "ExtensionArray"):
+        return values
+    # asarray would drop a mask, and np.matrix cannot be made one-dimensional.
+    array = values if is_from("numpy.ma", values, "MaskedArray") else np.asarray(values)
+    return array[:, 0] if is_table else array
+
+
+def as_floats(piece: Any, name: str, first: int) -> Floats:
+    """A slice of a column as float64, NaN where missing. `first` numbers the rows in errors."""
+    if type(piece) is not np.ndarray and not isinstance(piece, Sequence):
+        piece = _to_numpy(piece)
+    if type(piece) is np.ndarray and piece.dtype.kind in "biuf":
+        with np.errstate(over="ignore"):  # a long double turns infinite, and is then refused
+            return np.require(piece, np.float64, "A")
+    floats = np.empty(len(piece))
+    fill_floats(floats, piece, name, first)
+    return floats
+
+
+def _to_numpy(piece: Any) -> Any:
+    """Convert a numeric column in one call. Others are left to be judged value by value."""
+    if is_from("torch", piece, "Tensor"):
+        return piece.cpu().double().numpy()
+    if is_from("numpy.ma", piece, "MaskedArray"):
+        return piece.astype(np.float64).filled(np.nan) if piece.dtype.kind in "biuf" else piece
+    if is_from("pandas.arrays", piece, "ArrowExtensionArray"):
+        piece = piece.__arrow_array__()
+    # Decimals go through text, as the engines' direct casts can miss the nearest float.
+    if is_from("polars", piece, "Series"):
+        piece = piece.cast(str).cast(float) if piece.dtype.is_decimal() else piece
+        return piece.cast(float).to_numpy() if piece.dtype.is_numeric() else piece.to_list()
+    if is_from("pyarrow", piece, "Array", "ChunkedArray"):
+        types = sys.modules["pyarrow"].types
+        if types.is_decimal(piece.type):
+            piece = piece.cast("string").cast("double")
+        if types.is_floating(piece.type) or types.is_integer(piece.type):
+            return piece.to_numpy(zero_copy_only=False)
+        return piece.to_pylist()
+    if piece.dtype.kind in "biuf":
+        return piece.to_numpy(dtype=np.float64, na_value=np.nan)
+    return piece

@@ -1,0 +1,159 @@
+"""The per-row path, compiled so that `update` passes through no Python frame."""
+
+from types import MethodDescriptorType
+
+import cython
+from cython import bint, double
+from cython.cimports.cpython.float import PyFloat_AS_DOUBLE, PyFloat_AsDouble
+from cython.cimports.libc.math import isfinite, isinf, isnan
+from cython.cimports.streamr2.kernel.metrics import Metrics
+from cython.cimports.streamr2.kernel.state import (
+    COUNTED,
+    INVALID,
+    MISSING,
+    State,
+    add_row,
+    judge,
+    merge,
+    overflow,
+    unpack,
+)
+
+from streamr2.accumulators.scalars import PLAIN_TYPES, to_float
+
+plain_types = cython.declare(frozenset, PLAIN_TYPES)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(-1, check=True)
+def number(value: object, name: str, position: cython.Py_ssize_t) -> double:
+    if type(value) is float:
+        return PyFloat_AS_DOUBLE(value)
+    return other_number(value, name, position)
+
+
+@cython.cfunc
+@cython.exceptval(-1, check=True)
+def other_number(value: object, name: str, position: cython.Py_ssize_t) -> double:
+    if type(value) in plain_types:
+        try:
+            return PyFloat_AsDouble(value)
+        except OverflowError:
+            pass  # to_float words the error
+    return to_float(value, name if position < 0 else f"{name}[{position}]")
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(-1, check=False)
+def admit(row: cython.pointer[Row], omit: bint, position: cython.Py_ssize_t) -> cython.int:
+    """Return the verdict on a row, or raise if it is refused."""
+    if row.weight > 0 and isfinite(row.y_true + row.y_pred + row.weight):
+        return COUNTED
+    verdict = judge(row.y_true, row.y_pred, row.weight)
+    if verdict == INVALID or (verdict == MISSING and not omit):
+        raise ValueError(complaint(row[0], "" if position < 0 else f"[{position}]"))
+    return verdict
+
+
+@cython.cfunc
+def complaint(values: dict, where: str) -> str:
+    if values["weight"] < 0:
+        return f"weight{where} is {values['weight']}; a weight cannot be negative"
+    for name, value in values.items():
+        if isinf(value):
+            return f"{name}{where} is {value}; only finite values can be scored"
+    missing = [name for name, value in values.items() if isnan(value)]
+    return f'{missing[0]}{where} is NaN or missing; pass nan_policy="omit" to skip such rows'
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(-1, check=False)
+def read_row(
+    row: cython.pointer[Row], y_true: object, y_pred: object, weight: object, omit: bint
+) -> cython.int:
+    row.y_true = number(y_true, "y_true", -1)
+    row.y_pred = number(y_pred, "y_pred", -1)
+    row.weight = number(weight, "weight", -1)
+    return admit(row, omit, -1)
+
+
+def own_update(cls: object) -> object:
+    """Class decorator: make an inherited, compiled `update` a method of `cls` itself.
+
+    CPython takes its shortcut for calls only when the two match, and that saves a fifth.
+    """
+    method = cls.update
+    if type(method) is MethodDescriptorType:
+        definition = cython.cast(cython.pointer[PyMethodDescrObject], method).d_method
+        cls.update = PyDescr_NewMethod(cython.cast(type, cls, typecheck=True), definition)
+    return cls
+
+
+def check_rows(
+    y_true: cython.const[double][:],
+    y_pred: cython.const[double][:],
+    weight: cython.const[double][:] | None,
+    omit: bint,
+    first: cython.Py_ssize_t,
+) -> None:
+    """Raise for the first row that is refused, numbering the rows from `first`."""
+    for i in range(y_true.shape[0]):
+        row: Row = Row(y_true[i], y_pred[i], 1.0 if weight is None else weight[i])
+        admit(cython.address(row), omit, first + i)
+
+
+def fill_floats(out: double[::1], values: object, name: str, first: cython.Py_ssize_t) -> None:
+    """Convert Python objects one by one, by the same rules as `update`."""
+    i: cython.Py_ssize_t = 0
+    for value in values:
+        if i < out.shape[0]:
+            out[i] = number(value, name, first + i)
+        i += 1
+    if i != out.shape[0]:
+        raise ValueError(f"{name} changed its length while it was read")
+
+
+@cython.cclass
+class Running(Metrics):
+    """A state that takes rows. No Python runs between reading and writing it, so needs no lock."""
+
+    def update(self, y_true: object, y_pred: object, weight: object = 1.0) -> None:
+        """Add one row. A refused row changes nothing."""
+        if self._frozen:
+            frozen()
+        row = cython.declare(Row)
+        verdict = read_row(cython.address(row), y_true, y_pred, weight, self._omit)
+        if verdict == COUNTED:
+            self.count(row.y_true, row.y_pred, row.weight)
+        elif verdict == MISSING:
+            self.state.n_skipped += 1
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def count(self, y_true: double, y_pred: double, weight: double) -> cython.int:
+        state: cython.pointer[State] = cython.address(self.state)
+        return add_row(state, state, y_true, y_pred, weight) or overflow()
+
+    def _absorb(self, packed: bytes) -> None:
+        """Merge in packed states, all or none."""
+        if self._frozen:
+            frozen()
+        count: cython.Py_ssize_t = 0
+        parts: cython.pointer[State] = unpack(packed, cython.address(count))
+        total: State = self.state
+        for i in range(count):
+            if not merge(cython.address(total), cython.address(total), parts + i):
+                overflow()
+        self.state = total
+
+
+@cython.cfunc
+@cython.exceptval(-1, check=False)
+def frozen() -> cython.int:
+    raise TypeError(
+        "this is a read-only snapshot, so the rows would never reach its container; "
+        "update the container, or take copy.copy() of the snapshot"
+    )

@@ -1,0 +1,40 @@
+"""What counts as one number."""
+
+import math
+import reprlib
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+PLAIN_TYPES = frozenset({int, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")})
+
+
+def is_null(value: object) -> bool:
+    return value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType")
+
+
+def to_float(value: Any, name: str) -> float:
+    """`value` as a float, NaN if it is missing. Text, times and complex numbers are refused."""
+    if is_null(value):
+        return math.nan
+    if isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64):
+        try:
+            return float(value)
+        except OverflowError:
+            raise ValueError(f"{name} is too large for a 64-bit float") from None
+    if hasattr(value, "as_py"):  # an Arrow scalar
+        return to_float(value.as_py(), name)
+    if isinstance(value, list | tuple) and len(value) == 1:
+        return to_float(value[0], name)
+    if hasattr(value, "shape") and not isinstance(value, np.generic):
+        if math.prod(value.shape) != 1:
+            raise ValueError(
+                f"{name} has shape {tuple(value.shape)}, not one number; update_many takes batches"
+            )
+        if isinstance(value, np.ndarray):  # .item() would drop a mask, and turn times into ints
+            return to_float(value.flat[0], name)
+        return to_float(value.item() if hasattr(value, "item") else np.asarray(value), name)
+    kind = "text" if isinstance(value, str | bytes) else type(value).__name__
+    raise ValueError(f"{name} is {reprlib.repr(value)} ({kind}), not a real number")

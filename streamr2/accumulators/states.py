@@ -1,0 +1,56 @@
+"""States as NumPy records, and the checks that saved ones must pass."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamr2.kernel.possible import check_possible
+from streamr2.kernel.state import sum_names
+
+States = NDArray[np.void]
+
+STATE = np.dtype(
+    [("n", np.int64), ("n_skipped", np.int64)]
+    + [(name + part, np.float64) for part in ("", "_low") for name in sum_names()]
+)
+
+
+def as_records(packed: bytes) -> States:
+    """The states in `packed`, ready to save."""
+    states = np.frombuffer(packed, STATE).copy()
+    states.view(np.float64).reshape(-1, STATE.itemsize // 8)[:, 2:] += (
+        0.0  # some JSON tools drop -0.0's sign
+    )
+    return states
+
+
+def read_records(saved: Any, dtype: np.dtype[np.void]) -> States:
+    """Records from any saved spelling: an array, packed bytes, or one JSON list per field."""
+    if isinstance(saved, np.ndarray) and saved.dtype == dtype:
+        return saved.reshape(-1)
+    if isinstance(saved, bytes):
+        return np.frombuffer(saved, dtype.newbyteorder("<")).astype(dtype, copy=False)
+    names = dtype.names or ()
+    if not isinstance(saved, dict) or saved.keys() - set(names):
+        raise ValueError(f"expected the fields {', '.join(names)}")
+    columns = [saved[name] if isinstance(saved[name], list) else [saved[name]] for name in names]
+    records = np.empty(len(columns[0]), dtype)
+    for name, column in zip(names, columns, strict=True):
+        whole = dtype[name].kind == "i"
+        if not set(map(type, column)) <= ({int} if whole else {int, float}):
+            raise ValueError(f"{name} is not {'an integer' if whole else 'a number'}")
+        if len(column) != len(records):
+            raise ValueError(f"{name} has {len(column)} values, not {len(records)}")
+        records[name] = column
+    return records
+
+
+def read_states(saved: Any, count: int) -> bytes:
+    """Exactly `count` packed states, each of which some rows could have produced."""
+    states = read_records(saved, STATE)
+    if len(states) != count:
+        raise ValueError(f"it holds {len(states)} states, not {count}")
+    packed = states.tobytes()
+    check_possible(packed)
+    return packed

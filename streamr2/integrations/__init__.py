@@ -1,0 +1,1 @@
+"""Bridges to other libraries. Each module imports its own, and nothing here loads by default."""

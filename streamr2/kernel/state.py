@@ -1,0 +1,167 @@
+"""The one merge of two states. The state's fields are in state.pxd."""
+
+import cython
+from cython import bint, double, p_double
+from cython.cimports.libc.math import fabs, isinf, isnan
+from cython.cimports.libc.string import memset
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def judge(y_true: double, y_pred: double, weight: double) -> Verdict:
+    if weight == 0:
+        return MASKED
+    if weight < 0 or isinf(weight) or isinf(y_true) or isinf(y_pred):
+        return INVALID
+    if isnan(weight) or isnan(y_true) or isnan(y_pred):
+        return MISSING
+    return COUNTED
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def clear(state: cython.pointer[State]) -> cython.void:
+    memset(state, 0, cython.sizeof(State))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def split_sum(high: p_double, low: p_double, base: double, step: double) -> cython.void:
+    """Write base + step as a rounded sum and what the rounding lost (Kahan)."""
+    total: double = base + step
+    high[0] = total
+    low[0] = step - (total - base)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def field(sums: cython.pointer[Sums], i: cython.int) -> p_double:
+    return cython.cast(p_double, sums) + i
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def size(sums: cython.pointer[Sums]) -> double:
+    """While this is finite, so is every sum."""
+    return (sums.weight + sums.sse) + (sums.m2_true + sums.m2_pred)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def merge_ordered(
+    out: cython.pointer[State], heavy: cython.pointer[State], light: cython.pointer[State]
+) -> bint:
+    """Chan, Golub and LeVeque's update. Moving the heavier mean keeps the step small."""
+    n: cython.longlong = heavy.n + light.n
+    n_skipped: cython.longlong = heavy.n_skipped + light.n_skipped
+    if (n | n_skipped) >> 62:
+        return False
+    if light.n == 0:
+        if not size(cython.address(heavy.high)) < 1e307:
+            return False
+        out[0] = heavy[0]
+        out.n_skipped = n_skipped
+        return True
+
+    share: double = light.high.weight / (heavy.high.weight + light.high.weight)
+    pull: double = light.high.weight * (1 - share)
+    gap_true: double = light.high.mean_true - heavy.high.mean_true
+    gap_true += light.low.mean_true - heavy.low.mean_true
+    gap_pred: double = light.high.mean_pred - heavy.high.mean_pred
+    gap_pred += light.low.mean_pred - heavy.low.mean_pred
+    step: Sums = Sums(
+        weight=light.high.weight,
+        mean_true=share * gap_true,
+        mean_pred=share * gap_pred,
+        m2_true=light.high.m2_true + pull * gap_true * gap_true,
+        m2_pred=light.high.m2_pred + pull * gap_pred * gap_pred,
+        cross=light.high.cross + pull * gap_true * gap_pred,
+        sse=light.high.sse,
+        sum_residual=light.high.sum_residual,
+        sum_abs_residual=light.high.sum_abs_residual,
+    )
+    if not size(cython.address(heavy.high)) + size(cython.address(step)) < 1e307:
+        return False
+    out.n, out.n_skipped = n, n_skipped
+    for i in range(N_SUMS):
+        split_sum(
+            field(cython.address(out.high), i),
+            field(cython.address(out.low), i),
+            field(cython.address(heavy.high), i)[0],
+            field(cython.address(heavy.low), i)[0] + field(cython.address(step), i)[0],
+        )
+    return True
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def merge(out: cython.pointer[State], a: cython.pointer[State], b: cython.pointer[State]) -> bint:
+    """Write a + b to `out`, which may be either. On overflow, write nothing and return False."""
+    if a.high.weight < b.high.weight:
+        a, b = b, a
+    return merge_ordered(out, a, b)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_row(
+    out: cython.pointer[State],
+    state: cython.pointer[State],
+    y_true: double,
+    y_pred: double,
+    weight: double,
+) -> bint:
+    """Merge with the state of one counted row."""
+    residual: double = y_true - y_pred
+    row = cython.declare(State)
+    row.n, row.n_skipped = 1, 0
+    row.low = Sums(0, 0, 0, 0, 0, 0, 0, 0, 0)
+    row.high = Sums(
+        weight=weight,
+        mean_true=y_true,
+        mean_pred=y_pred,
+        m2_true=0,
+        m2_pred=0,
+        cross=0,
+        sse=weight * residual * residual,
+        sum_residual=weight * residual,
+        sum_abs_residual=weight * fabs(residual),
+    )
+    if state.high.weight >= weight:
+        return merge_ordered(out, state, cython.address(row))
+    heavy: State = row  # a copy, so that `row` can stay in registers on the usual path
+    return merge(out, cython.address(heavy), state)
+
+
+@cython.cfunc
+@cython.exceptval(-1, check=False)
+def overflow() -> cython.int:
+    raise ValueError("these values would overflow the sums; express them in a larger unit")
+
+
+@cython.cfunc
+def pack(states: cython.pointer[State], count: cython.Py_ssize_t) -> bytes:
+    return cython.cast(cython.p_char, states)[: count * cython.sizeof(State)]
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def unpack(packed: bytes, count: cython.pointer[cython.Py_ssize_t]) -> cython.pointer[State]:
+    count[0] = len(packed) // cython.sizeof(State)
+    return cython.cast(cython.pointer[State], cython.cast(cython.p_char, packed))
+
+
+def sum_names() -> list[str]:
+    """The fields of `Sums`, in their order in memory."""
+    state = cython.declare(State)
+    clear(cython.address(state))
+    return list(cython.cast(object, state.high))

@@ -1,0 +1,85 @@
+import multiprocessing
+import os
+from fractions import Fraction
+
+import hostile
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from oracle import assert_exact
+
+import streamr2 as sr
+from streamr2.accumulators import batch
+
+
+@pytest.fixture(scope="module")
+def million():
+    rng = np.random.default_rng(0)
+    y = 1e15 + rng.integers(0, 40, 1_200_001) / 8
+    return y, y + rng.integers(-3, 5, len(y)) / 8
+
+
+def tallied(y, p):
+    """The same rows, with equal ones folded into a weight so that the oracle stays quick."""
+    pairs, counts = np.unique(y + 1j * p, return_counts=True)
+    return list(zip(pairs.real.tolist(), pairs.imag.tolist(), counts.tolist(), strict=True))
+
+
+@settings(max_examples=8)
+@given(rows=hostile.shaped_rows(4000, 9000))
+def test_batches_of_several_blocks_equal_the_oracle(each_kernel, rows):
+    assert_exact(sr.score(*hostile.columns(rows)), rows)
+
+
+def test_a_million_rows_keep_their_digits(each_kernel, million):
+    assert_exact(sr.score(*million), tallied(*million), n=len(million[0]))
+
+
+def test_a_long_stream_of_single_rows_keeps_its_digits(million):
+    acc = sr.Accumulator()
+    for y, p in zip(*(column.tolist() for column in million), strict=True):
+        acc.update(y, p, 0.1)
+    rows = [(y, p, count * Fraction(0.1)) for y, p, count in tallied(*million)]
+    assert_exact(acc, rows, n=len(million[0]))
+
+
+def test_a_constant_stays_constant_through_blocks_and_threads(each_kernel, million):
+    weight = np.random.default_rng(0).random(len(million[1]))
+    assert sr.score(np.full(len(weight), 0.1), million[1], weight).m2_true == 0
+
+
+def test_the_bits_do_not_depend_on_the_number_of_threads(million, monkeypatch):
+    results = []
+    for threads in (1, 2, 3):
+        monkeypatch.setattr(batch, "thread_limit", lambda threads=threads: threads)
+        results.append(sr.score(*million).to_dict())
+    assert results[0] == results[1] == results[2]
+
+
+def test_omp_num_threads_is_honoured(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert batch.in_threads(lambda *span: span, 100, per_thread=1) == [(0, 100)]
+
+
+def test_a_bad_row_in_another_thread_is_named(million):
+    p = million[1].copy()
+    p[1_100_000] = np.inf
+    with pytest.raises(ValueError, match=r"y_pred\[1100000\] is inf"):
+        sr.score(million[0], p)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_threads_work_after_a_fork(million):
+    here = sr.score(*million)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(sr.score, million).get(60).to_dict() == here.to_dict()
+
+
+def test_sums_that_overflow_only_together_are_refused():
+    acc = sr.score([0, 2e153], [0, 2e153])
+    with pytest.raises(ValueError, match="overflow"):  # noqa: PT012
+        for _ in range(9):
+            before = acc.to_dict()
+            acc += acc
+    assert acc.to_dict() == before

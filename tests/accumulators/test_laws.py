@@ -1,0 +1,211 @@
+"""The laws that every type obeys. A type joins with one line in KINDS."""
+
+import copy
+import json
+import math
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import hostile
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import P, Y, assert_exact
+
+import streamr2 as sr
+
+
+@dataclass
+class Kind:
+    name: str
+    new: Callable
+    read: Callable = lambda state: state  # gives the metrics of all its rows
+    tag: Callable | None = None  # gives row i's key or time
+    expect: Callable = lambda rows: rows  # gives the rows that it should hold
+    digits: int = 13
+    merges: bool = True
+
+    def update(self, state, i, *row):
+        state.update(*([self.tag(i)] if self.tag else []), *row)
+
+    def update_many(self, state, y, p, w=None):
+        state.update_many(*([list(map(self.tag, range(len(y))))] if self.tag else []), y, p, w)
+
+    def of(self, rows, **options):
+        state = self.new(**options)
+        self.update_many(state, *hostile.columns(rows))
+        return state
+
+    def check(self, state, rows):
+        assert_exact(self.read(state), self.expect(rows), self.digits)
+
+
+KINDS = [
+    Kind("Accumulator", sr.Accumulator),
+]
+
+every_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
+merging_kinds = pytest.mark.parametrize(
+    "kind", [kind for kind in KINDS if kind.merges], ids=lambda kind: kind.name
+)
+PLAIN = [(y, p, 1) for y, p in zip(Y, P, strict=True)]
+NAN, INF = math.nan, math.inf
+MISSING = [(NAN, 1, 1), (1, None, 1), (1, 1, NAN)]
+INVALID = [(INF, 1, 1), (NAN, -INF, 1), (1, 1, -1e-300), (1, 1, INF), ("1", 1, 1), (1e200, 1, 1)]
+
+
+@every_kind
+@given(rows=hostile.rows)
+def test_row_by_row_equals_the_oracle(kind, rows):
+    state = kind.new()
+    for i, row in enumerate(rows):
+        kind.update(state, i, *row)
+    kind.check(state, rows)
+
+
+@every_kind
+@given(rows=hostile.rows, data=st.data())
+def test_batches_equal_the_oracle(kind, each_kernel, rows, data):
+    state, pieces = kind.new(), hostile.shards(data.draw, rows)
+    for piece in pieces:
+        kind.update_many(state, *hostile.columns(piece))
+    kind.check(state, [row for piece in pieces for row in piece])
+
+
+@merging_kinds
+@given(rows=hostile.rows, data=st.data())
+def test_any_merge_tree_equals_the_oracle(kind, each_kernel, rows, data):
+    parts = [kind.of(piece) for piece in hostile.shards(data.draw, rows)]
+    while len(parts) > 1:
+        a, b = (parts.pop(data.draw(st.integers(0, len(parts) - 1))) for _ in range(2))
+        parts.append(a + b)
+    kind.check(parts[0], rows)
+
+
+@merging_kinds
+@given(rows=hostile.rows)
+def test_empty_is_the_identity(kind, rows):
+    state = kind.of(rows)
+    for merged in (state + kind.new(), kind.new() + state, sum([state]), sr.merge([state])):
+        assert merged is not state
+        assert merged.to_dict() == state.to_dict()
+
+
+@merging_kinds
+def test_merging_changes_only_the_left_of_plus_equals(kind):
+    a, b = kind.of(PLAIN[:3]), kind.of(PLAIN[3:], nan_policy="omit")
+    before = a.to_dict(), b.to_dict()
+    for merged in (a + b, sum([a, b]), sr.merge(iter([a, b]))):
+        kind.check(merged, PLAIN)
+        assert merged.nan_policy == "raise"
+    assert (b + a).nan_policy == "omit"
+    assert (a.to_dict(), b.to_dict()) == before
+    left = a
+    left += b
+    left += left
+    assert left is a
+    kind.check(a, PLAIN * 2)
+    assert b.to_dict() == before[1]
+
+
+@merging_kinds
+def test_unlike_types_do_not_merge(kind):
+    for other in [1.5, None, *(k.new() for k in KINDS if type(k.new()) is not type(kind.new()))]:
+        with pytest.raises(TypeError, match="cannot merge"):
+            kind.new() + other
+
+
+@every_kind
+@given(rows=hostile.rows, policy=st.sampled_from(["raise", "omit"]))
+def test_saving_round_trips_bit_for_bit(kind, rows, policy):
+    state = kind.of(rows, nan_policy=policy)
+    saved = state.to_dict()
+    twins = [
+        sr.from_dict(json.loads(json.dumps(saved, allow_nan=False, sort_keys=True))),
+        pickle.loads(pickle.dumps(state)),
+        copy.copy(state),
+        copy.deepcopy(state),
+    ]
+    for twin in twins:
+        assert type(twin) is type(state)
+        assert twin.to_dict() == saved
+        kind.update(twin, 0, 1.0, 2.0)
+    assert state.to_dict() == saved
+    kind.update(state, 0, 1.0, 2.0)
+    for twin in twins:
+        assert repr(kind.read(twin).summary()) == repr(kind.read(state).summary())
+
+
+@every_kind
+@given(rows=hostile.rows, bad=st.sampled_from(MISSING + INVALID), data=st.data())
+def test_a_refused_call_changes_nothing(kind, each_kernel, rows, bad, data):
+    state = kind.of(rows, nan_policy="raise" if bad in MISSING else "omit")
+    before = state.to_dict()
+    at = data.draw(st.integers(0, len(PLAIN)))
+    with pytest.raises(ValueError, match=r"y_true|y_pred|weight|overflow"):
+        kind.update(state, 99, *bad)
+    with pytest.raises(ValueError, match=rf"\[{at}[],]|overflow"):
+        kind.update_many(state, *zip(*PLAIN[:at], bad, *PLAIN[at:], strict=True))
+    with pytest.raises(ValueError, match="unequal lengths"):
+        kind.update_many(state, Y, P[1:])
+    assert state.to_dict() == before
+
+
+@every_kind
+@given(rows=hostile.rows)
+def test_omit_skips_and_counts_missing_rows(kind, each_kernel, rows):
+    state = kind.of([*MISSING, *rows, *MISSING], nan_policy="omit")
+    for row in MISSING:
+        kind.update(state, 0, *row)
+    kind.check(state, rows)
+    assert kind.read(state).n_skipped == 9
+
+
+@every_kind
+def test_weight_zero_masks_a_row_whatever_it_holds(kind, each_kernel):
+    padding = [(NAN, 0, 0), (INF, None, 0), (1e308, -1e308, 0), (5, 5, -0.0)]
+    state = kind.of(padding + PLAIN)
+    for row in padding:
+        kind.update(state, 0, *row)
+    kind.check(state, PLAIN)
+    assert kind.read(state).n_skipped == 0
+
+
+@every_kind
+def test_threads_lose_no_rows(kind):
+    state = kind.new()
+
+    def feed():
+        for i in range(300):
+            kind.update(state, i, i, 1.0)
+            kind.update_many(state, Y, P)
+
+    threads = [threading.Thread(target=feed) for _ in range(4)]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    sys.setswitchinterval(interval)
+    assert kind.read(state).n == len(kind.expect(PLAIN[:1] * 4 * 300 * 7))
+
+
+@every_kind
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_carries_on(kind):
+    state = kind.of(PLAIN)
+    if (child := os.fork()) == 0:
+        try:
+            kind.update_many(state, Y, P)
+            kind.check(state, PLAIN * 2)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    kind.check(state, PLAIN)

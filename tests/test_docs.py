@@ -1,0 +1,62 @@
+"""Runs the examples: scripts, docstrings, and the pycon and console blocks of the manual."""
+
+import doctest
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import streamr2
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def run(*arguments, cwd):
+    environment = os.environ | {"COLUMNS": "80", "PYTHONUTF8": "1"}
+    result = subprocess.run(
+        [sys.executable, *arguments], cwd=cwd, env=environment, capture_output=True, encoding="utf8"
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "pycon")], ids=lambda p: p.name)
+def test_python_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = "\n".join(blocks(page, "pycon"))
+    test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
+    assert doctest.DocTestRunner(optionflags=FLAGS).run(test).failed == 0
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console")], ids=lambda p: p.name)
+def test_command_examples(page, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for example in "".join(blocks(page, "console")).replace("\\\n", "").split("$ streamr2 ")[1:]:
+        command, _, shown = example.partition("\n")
+        printed = run("-m", "streamr2", *shlex.split(command), cwd=tmp_path)
+        assert doctest.OutputChecker().check_output(shown, printed, FLAGS), printed
+
+
+def test_docstring_examples():
+    runner = doctest.DocTestRunner(optionflags=FLAGS)
+    for name in streamr2.__all__:
+        assert getattr(streamr2, name).__doc__
+        for test in doctest.DocTestFinder().find(getattr(streamr2, name), name):
+            runner.run(test)
+    assert runner.tries > 0 == runner.failures
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name)
+def test_example_scripts(script, tmp_path):
+    assert run(script, cwd=tmp_path)

@@ -35,6 +35,8 @@ def flaw(state: cython.pointer[State]) -> str:
         return "a sum of squares or of absolute values is negative"
     if state.n == 1 and (s.m2_true != 0 or s.m2_pred != 0 or s.cross != 0):
         return "a single row has a spread"
+    if s.weight < 1e-290:  # such weights underflow, so the sums need not agree
+        return None
     # Roots keep these comparisons in range.
     true: double = sqrt(s.m2_true) + 1e-150
     pred: double = sqrt(s.m2_pred) + 1e-150

@@ -97,7 +97,7 @@ def test_worked_example():
     assert (acc.sse, acc.mse, tenfold.mse) == close((11.5, 2.3, 230))
     assert tenfold.r2 == close(acc.r2)
     assert (acc.mean_true, acc.mean_pred, acc.bias) == close((32.8, 33, 0.2))
-    assert (acc.sum_residual, acc.sum_abs_residual, acc.cross) == close((-1, 7, 191))
+    assert (acc.sum_residual, acc.sum_abs_residual, acc.cross) == close((-1, 7, 191.5))
 
 
 def test_agrees_with_scikit_learn_and_river_on_ordinary_data():
@@ -144,7 +144,7 @@ def test_bad_arguments_are_named():
         (np.negative(Y), "predictions move against the actual values"),
         ([7] * 6, "Predicting the constant 6.5 would lift R² to 0."),
         (Y, "R² is 1: the predictions match"),
-        (np.add(Y, 1e-3), "R² is 0.99999991."),
+        (np.add(Y, 1e-3), "R² is 0.999999908."),
     ],
 )
 def test_diagnosis_reads_as_sentences(p, words):

@@ -2,8 +2,25 @@
 
 from streamr2.accumulators.accumulator import Accumulator, merge, score
 from streamr2.accumulators.diagnosis import Diagnosis
+from streamr2.accumulators.grouped import Grouped
+from streamr2.accumulators.multioutput import MultiOutput
 from streamr2.accumulators.saving import from_dict, load, save
+from streamr2.accumulators.timeline import Timeline
+from streamr2.accumulators.windows import Decaying, Rolling
 
 __version__ = "0.1.0"
 
-__all__ = ["Accumulator", "Diagnosis", "from_dict", "load", "merge", "save", "score"]
+__all__ = [
+    "Accumulator",
+    "Decaying",
+    "Diagnosis",
+    "Grouped",
+    "MultiOutput",
+    "Rolling",
+    "Timeline",
+    "from_dict",
+    "load",
+    "merge",
+    "save",
+    "score",
+]

@@ -85,3 +85,21 @@ def assert_exact(state, rows, digits=13, n=None):
     for baseline in (0.0, float(exact.mean_true)):
         want = exact.r2_against(baseline)
         assert_close("r2_against", state.r2_against(baseline), want, digits=digits)
+
+
+def last(size):
+    """Gives the rows that a Rolling of this size should hold."""
+    return lambda rows: [row for row in rows if row[2]][-size:]
+
+
+def decayed(half_life):
+    """Gives the rows with the weights that a Decaying should give them."""
+
+    def weigh(rows):
+        newest_first = enumerate(row for row in reversed(rows) if row[2])
+        return [
+            (y, p, Fraction(w) * Fraction(0.5 ** (age / half_life)))
+            for age, (y, p, w) in newest_first
+        ]
+
+    return weigh

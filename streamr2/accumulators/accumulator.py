@@ -57,6 +57,14 @@ class Accumulator(Running, Scores, Mergeable, saved_as="Accumulator"):
         return f"Accumulator({self._shown()})"
 
 
+def snapshot(packed: bytes, omit: bool) -> Accumulator:
+    """The merge of packed states, read-only: rows added to it would never reach their container."""
+    accumulator = Accumulator.__new__(Accumulator)
+    accumulator._absorb(packed)
+    accumulator._omit, accumulator._frozen = omit, True
+    return accumulator
+
+
 def score(
     y_true: object, y_pred: object, weight: object = None, *, nan_policy: NanPolicy = "raise"
 ) -> Accumulator:

@@ -9,19 +9,8 @@ from streamr2.kernel.metrics import Metrics
 
 NanPolicy = Literal["raise", "omit"]
 
-SUMMARY = (
-    "n",
-    "n_skipped",
-    "weight",
-    "r2",
-    "pearson_r",
-    "pearson_r2",
-    "explained_variance",
-    "mse",
-    "rmse",
-    "mae",
-    "bias",
-)
+METRICS = ("r2", "pearson_r", "pearson_r2", "explained_variance", "mse", "rmse", "mae", "bias")
+SUMMARY = ("n", "n_skipped", "weight", *METRICS)
 
 
 def omits(nan_policy: NanPolicy) -> bool:

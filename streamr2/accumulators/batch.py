@@ -1,16 +1,20 @@
 """Reduces a batch to packed states, on the best kernel for this CPU and on several threads."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from threading import Thread
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamr2.accumulators.columns import Floats, as_column, as_floats
-from streamr2.accumulators.rows import check_rows
+from streamr2.accumulators.rows import Running
+from streamr2.accumulators.states import STATE
+from streamr2.kernel.grouping import sort_by_code
+from streamr2.kernel.state import merge_each
 
 T = TypeVar("T")
 
@@ -31,7 +35,7 @@ def kernel_variants() -> list[str]:
 
 
 if TYPE_CHECKING:
-    from streamr2.kernel import blocks
+    from streamr2.kernel import blocks as blocks
 else:
     blocks = import_module(kernel_variants()[0])
 
@@ -73,10 +77,16 @@ def in_threads(work: Callable[[int, int], T], count: int, per_thread: int) -> li
     return results
 
 
+def readable(column: Any) -> bool:
+    """Whether the kernel can read this as it lies."""
+    return type(column) is np.ndarray and column.dtype in READ_IN_PLACE and column.flags.aligned
+
+
 class Batch:
     """The columns of a batch, checked for shape."""
 
-    def __init__(self, y_true: object, y_pred: object, weight: object) -> None:
+    def __init__(self, y_true: object, y_pred: object, weight: object, omit: bool) -> None:
+        self.omit = omit
         self.columns = [as_column(y_true, "y_true"), as_column(y_pred, "y_pred")]
         if weight is not None:
             self.columns.append(as_column(weight, "weight"))
@@ -97,12 +107,65 @@ class Batch:
         )
         return y_true, y_pred, weight[0] if weight else None
 
-    def checked_chunks(self, omit: bool) -> Iterator[tuple[Floats, Floats, Floats | None]]:
-        """The rows as float64. Raises on reaching a refused row, and names it."""
+    def feed(self, target: Running) -> None:
+        """Hand over the rows one by one; a refused row is named, and stops the rest."""
+        target._omit = self.omit
         for start in range(0, self.length, CHUNK):
-            chunk = self.floats(start, start + CHUNK)
-            check_rows(*chunk, omit, start)
-            yield chunk
+            target._feed(*self.floats(start, start + CHUNK), start)
+
+    def explain(self, refusal: ValueError) -> NoReturn:
+        """The kernel does not say which row it refused, so find it the slow way."""
+        try:
+            self.feed(Running())
+        except ValueError as named:
+            refusal = named
+        raise refusal from None
+
+    def summarise(self) -> bytes:
+        def in_place(first_chunk: int, end_chunk: int) -> bytes:
+            true, pred, *weight = (c[first_chunk * CHUNK : end_chunk * CHUNK] for c in self.columns)
+            return blocks.Rows(true, pred, weight[0] if weight else None, self.omit).by_chunk(CHUNK)
+
+        try:
+            if all(map(readable, self.columns)):
+                chunks = -(-self.length // CHUNK)
+                return b"".join(in_threads(in_place, chunks, ROWS_PER_THREAD // CHUNK))
+            return b"".join(
+                blocks.Rows(*self.floats(start, start + CHUNK), self.omit).by_chunk(CHUNK)
+                for start in range(0, self.length, CHUNK)
+            )
+        except ValueError as refusal:
+            self.explain(refusal)
+
+    def summarise_groups(self, codes: NDArray[np.int32], groups: int) -> bytearray:
+        """One packed state for each code in range(groups)."""
+        # A step sorts its rows by code, so it needs many rows per group to pay. A part has
+        # states of its own, and parts are cut by the data alone, whatever the threads.
+        step = min(max(CHUNK, 16 * groups), 32 * CHUNK, max(1, self.length))
+        parts = min(16, self.length // max(ROWS_PER_THREAD, 16 * groups))
+        parts = 1 << max(0, parts.bit_length() - 1)
+
+        def work(first_part: int, end_part: int) -> list[bytearray]:
+            ends, ordered = np.empty(groups, np.int32), np.empty((len(self.columns), step))
+            weight = ordered[2] if len(ordered) == 3 else None
+            rows = blocks.Rows(ordered[0], ordered[1], weight, self.omit)
+            tables = []
+            for part in range(first_part, end_part):
+                tables.append(bytearray(groups * STATE.itemsize))
+                end = self.length * (part + 1) // parts
+                for start in range(self.length * part // parts, end, step):
+                    stop = min(start + step, end)
+                    sort_by_code(codes[start:stop], *self.floats(start, stop), ordered, ends)
+                    rows.add_runs(tables[-1], ends)
+            return tables
+
+        try:
+            total, *others = (table for share in in_threads(work, parts, 1) for table in share)
+            for table in others:
+                merge_each(total, table)
+        except ValueError as refusal:
+            self.explain(refusal)
+        return total
 
 
 def summarise(y_true: object, y_pred: object, weight: object, omit: bool) -> bytes:
@@ -113,29 +176,7 @@ def summarise(y_true: object, y_pred: object, weight: object, omit: bool) -> byt
         and y_true.size < 2 * ROWS_PER_THREAD
     ):
         try:
-            return blocks.summarise(y_true, y_pred, weight, omit, CHUNK)
+            return blocks.Rows(y_true, y_pred, weight, omit).by_chunk(CHUNK)
         except ValueError:
             pass  # the general path converts the arrays, or says what is wrong
-    batch = Batch(y_true, y_pred, weight)
-
-    def in_place(first_chunk: int, end_chunk: int) -> bytes:
-        true, pred, *weights = (c[first_chunk * CHUNK : end_chunk * CHUNK] for c in batch.columns)
-        return blocks.summarise(true, pred, weights[0] if weights else None, omit, CHUNK)
-
-    try:
-        if all(
-            type(c) is np.ndarray and c.dtype in READ_IN_PLACE and c.flags.aligned
-            for c in batch.columns
-        ):
-            return b"".join(
-                in_threads(in_place, -(-batch.length // CHUNK), ROWS_PER_THREAD // CHUNK)
-            )
-        return b"".join(
-            blocks.summarise(*batch.floats(start, start + CHUNK), omit, CHUNK)
-            for start in range(0, batch.length, CHUNK)
-        )
-    except ValueError as error:
-        refusal = error
-    for _ in batch.checked_chunks(omit):  # the kernel does not say which row it refused
-        pass
-    raise refusal
+    return Batch(y_true, y_pred, weight, omit).summarise()

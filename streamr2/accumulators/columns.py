@@ -1,7 +1,7 @@
 """Turns whatever users hold into float vectors, a slice at a time so that memory stays flat."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,18 @@ Floats = NDArray[np.float64]
 def is_from(library: str, value: object, *classes: str) -> bool:
     """Recognise another library's type without importing that library."""
     module = sys.modules.get(library)
-    return isinstance(value, tuple(getattr(module, name, ()) for name in classes))
+    return module is not None and isinstance(
+        value, tuple([getattr(module, c, ()) for c in classes])
+    )
 
 
 def as_column(values: Any, name: str) -> Any:
     """A one-dimensional view that slices by position: an ndarray where that needs no copy."""
-    if type(values) is np.ndarray and values.ndim == 1:
+    if type(values) is list or (type(values) is np.ndarray and values.ndim == 1):
         return values
-    if isinstance(values, Iterator):
+    if type(values) is np.ndarray and values.shape[1:] == (1,):
+        return values[:, 0]
+    if isinstance(values, Iterator | ValuesView):
         return list(values)
     if isinstance(values, Sequence) and not isinstance(values, str | bytes | bytearray):
         return values if isinstance(values, list | tuple | range) else list(values)
@@ -67,6 +71,8 @@ def _unwrap(values: Any, is_table: bool) -> Any:
 
 def as_floats(piece: Any, name: str, first: int) -> Floats:
     """A slice of a column as float64, NaN where missing. `first` numbers the rows in errors."""
+    if type(piece) is np.ndarray and piece.dtype == np.float64 and piece.flags.aligned:
+        return piece
     if type(piece) is not np.ndarray and not isinstance(piece, Sequence):
         piece = _to_numpy(piece)
     if type(piece) is np.ndarray and piece.dtype.kind in "biuf":
@@ -88,13 +94,19 @@ def _to_numpy(piece: Any) -> Any:
     # Decimals go through text, as the engines' direct casts can miss the nearest float.
     if is_from("polars", piece, "Series"):
         piece = piece.cast(str).cast(float) if piece.dtype.is_decimal() else piece
-        return piece.cast(float).to_numpy() if piece.dtype.is_numeric() else piece.to_list()
+        return (
+            piece.cast(float).to_numpy()
+            if piece.dtype.is_numeric() or piece.dtype == bool
+            else piece.to_list()
+        )
     if is_from("pyarrow", piece, "Array", "ChunkedArray"):
         types = sys.modules["pyarrow"].types
+        if types.is_dictionary(piece.type):
+            piece = piece.cast(piece.type.value_type)
         if types.is_decimal(piece.type):
             piece = piece.cast("string").cast("double")
-        if types.is_floating(piece.type) or types.is_integer(piece.type):
-            return piece.to_numpy(zero_copy_only=False)
+        if types.is_floating(piece.type) or types.is_integer(piece.type) or piece.type == "bool":
+            return piece.cast("double", safe=False).to_numpy(zero_copy_only=False)
         return piece.to_pylist()
     if piece.dtype.kind in "biuf":
         return piece.to_numpy(dtype=np.float64, na_value=np.nan)

@@ -17,12 +17,16 @@ class Diagnosis(NamedTuple):
     gain: float
     offset: float
     bias: float
+    rmse: float
+    mean_true: float
 
     def __str__(self) -> str:
         if math.isnan(self.r2):
             return "R² is undefined: it needs at least two rows whose actual values differ."
-        if self.r2 == 1:
+        if self.rmse == 0:
             return "R² is 1: the predictions match the actual values."
+        if self.r2 == 1:
+            return f"R² rounds to 1: the RMSE, {self.rmse:.4g}, is tiny beside the values' spread."
         parts = [
             (self.offset_loss, "offset", self._offset_words()),
             (self.gain_loss, "gain", self._gain_words()),
@@ -50,11 +54,14 @@ class Diagnosis(NamedTuple):
         return f"predictions swing too {'much' if self.gain < 1 else 'little'}"
 
     def _remedy(self) -> str:
+        # Far from zero, gain and offset work only with many digits.
+        error_left = self.rmse * math.sqrt(max(self.noise_loss / (1 - self.r2), 1e-6))
+        size = max(abs(self.offset), abs(self.mean_true), error_left)
+        digits = min(17, 4 + round(math.log10(size) - math.log10(error_left)))
         if self.gain == 0:
-            return f"the constant {self.offset:.6g}"
-        return (
-            f"{self.gain:.6g} × prediction {'−' if self.offset < 0 else '+'} {abs(self.offset):.6g}"
-        )
+            return f"the constant {self.offset:.{digits}g}"
+        sign = "−" if self.offset < 0 else "+"
+        return f"{self.gain:.{digits}g} × prediction {sign} {abs(self.offset):.{digits}g}"
 
 
 def _fraction(value: float) -> str:

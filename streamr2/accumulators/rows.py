@@ -36,10 +36,12 @@ def number(value: object, name: str, position: cython.Py_ssize_t) -> double:
 @cython.cfunc
 @cython.exceptval(-1, check=True)
 def other_number(value: object, name: str, position: cython.Py_ssize_t) -> double:
+    if type(value) is list and len(value) == 1:  # a row of an (n, 1) list
+        value = value[0]
     if type(value) in plain_types:
         try:
             return PyFloat_AsDouble(value)
-        except OverflowError:
+        except (OverflowError, ValueError):
             pass  # to_float words the error
     return to_float(value, name if position < 0 else f"{name}[{position}]")
 
@@ -86,23 +88,10 @@ def own_update(cls: object) -> object:
     CPython takes its shortcut for calls only when the two match, and that saves a fifth.
     """
     method = cls.update
-    if type(method) is MethodDescriptorType:
+    if isinstance(cls, type) and type(method) is MethodDescriptorType:
         definition = cython.cast(cython.pointer[PyMethodDescrObject], method).d_method
-        cls.update = PyDescr_NewMethod(cython.cast(type, cls, typecheck=True), definition)
+        cls.update = PyDescr_NewMethod(cython.cast(cython.pointer[PyTypeObject], cls), definition)
     return cls
-
-
-def check_rows(
-    y_true: cython.const[double][:],
-    y_pred: cython.const[double][:],
-    weight: cython.const[double][:] | None,
-    omit: bint,
-    first: cython.Py_ssize_t,
-) -> None:
-    """Raise for the first row that is refused, numbering the rows from `first`."""
-    for i in range(y_true.shape[0]):
-        row: Row = Row(y_true[i], y_pred[i], 1.0 if weight is None else weight[i])
-        admit(cython.address(row), omit, first + i)
 
 
 def fill_floats(out: double[::1], values: object, name: str, first: cython.Py_ssize_t) -> None:
@@ -126,16 +115,34 @@ class Running(Metrics):
             frozen()
         row = cython.declare(Row)
         verdict = read_row(cython.address(row), y_true, y_pred, weight, self._omit)
+        self.take(cython.address(row), verdict)
+
+    @cython.cfunc
+    @cython.final
+    @cython.exceptval(-1, check=False)
+    def take(self, row: cython.pointer[Row], verdict: cython.int) -> cython.int:
         if verdict == COUNTED:
-            self.count(row.y_true, row.y_pred, row.weight)
-        elif verdict == MISSING:
-            self.state.n_skipped += 1
+            return self.count(row.y_true, row.y_pred, row.weight)
+        self.state.n_skipped += verdict == MISSING
+        return 0
 
     @cython.cfunc
     @cython.exceptval(-1, check=False)
     def count(self, y_true: double, y_pred: double, weight: double) -> cython.int:
         state: cython.pointer[State] = cython.address(self.state)
         return add_row(state, state, y_true, y_pred, weight) or overflow()
+
+    def _feed(
+        self,
+        y_true: cython.const[double][:],
+        y_pred: cython.const[double][:],
+        weight: cython.const[double][:] | None,
+        first: cython.Py_ssize_t,
+    ) -> None:
+        """Add rows one by one, up to the first that is refused. Errors number them from `first`."""
+        for i in range(y_true.shape[0]):
+            row: Row = Row(y_true[i], y_pred[i], 1.0 if weight is None else weight[i])
+            self.take(cython.address(row), admit(cython.address(row), self._omit, first + i))
 
     def _absorb(self, packed: bytes) -> None:
         """Merge in packed states, all or none."""

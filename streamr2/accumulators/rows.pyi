@@ -10,13 +10,6 @@ from streamr2.kernel.metrics import Metrics
 _T = TypeVar("_T")
 
 def own_update(cls: type[_T]) -> type[_T]: ...
-def check_rows(
-    y_true: NDArray[np.float64],
-    y_pred: NDArray[np.float64],
-    weight: NDArray[np.float64] | None,
-    omit: bool,
-    first: int,
-) -> None: ...
 def fill_floats(
     out: NDArray[np.float64], values: Iterable[object], name: str, first: int
 ) -> None: ...
@@ -27,3 +20,10 @@ class Running(Metrics):
     _frozen: bool
     def update(self, y_true: object, y_pred: object, weight: object = 1.0) -> None: ...
     def _absorb(self, packed: bytes) -> None: ...
+    def _feed(
+        self,
+        y_true: NDArray[np.float64],
+        y_pred: NDArray[np.float64],
+        weight: NDArray[np.float64] | None,
+        first: int,
+    ) -> None: ...

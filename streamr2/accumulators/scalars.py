@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-PLAIN_TYPES = frozenset({int, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")})
+PLAIN_TYPES = frozenset(
+    {int, bool, float, Decimal, *(np.dtype(code).type for code in "?bhilqBHILQefd")}
+)
 
 
 def is_null(value: object) -> bool:
@@ -24,6 +26,8 @@ def to_float(value: Any, name: str) -> float:
             return float(value)
         except OverflowError:
             raise ValueError(f"{name} is too large for a 64-bit float") from None
+        except ValueError:  # a signalling NaN
+            return math.nan
     if hasattr(value, "as_py"):  # an Arrow scalar
         return to_float(value.as_py(), name)
     if isinstance(value, list | tuple) and len(value) == 1:
@@ -36,5 +40,7 @@ def to_float(value: Any, name: str) -> float:
         if isinstance(value, np.ndarray):  # .item() would drop a mask, and turn times into ints
             return to_float(value.flat[0], name)
         return to_float(value.item() if hasattr(value, "item") else np.asarray(value), name)
+    if isinstance(value, list | tuple):
+        raise ValueError(f"{name} has {len(value)} values, not one; update_many takes batches")
     kind = "text" if isinstance(value, str | bytes) else type(value).__name__
     raise ValueError(f"{name} is {reprlib.repr(value)} ({kind}), not a real number")

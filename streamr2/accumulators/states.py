@@ -14,6 +14,17 @@ STATE = np.dtype(
     [("n", np.int64), ("n_skipped", np.int64)]
     + [(name + part, np.float64) for part in ("", "_low") for name in sum_names()]
 )
+ROW = np.dtype([(name, np.float64) for name in ("y_true", "y_pred", "weight")])
+
+
+def as_rows(packed: bytes) -> States:
+    """The rows in `packed`, ready to save."""
+    return (np.frombuffer(packed) + 0.0).view(ROW)
+
+
+def read_rows(saved: Any) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
+    rows = np.require(read_records(saved, ROW), requirements="A")
+    return rows["y_true"], rows["y_pred"], rows["weight"]
 
 
 def as_records(packed: bytes) -> States:

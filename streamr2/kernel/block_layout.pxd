@@ -3,6 +3,7 @@ from streamr2.kernel.state cimport N_SUMS
 
 cdef enum:
     BLOCK = 4096  # rows summed around one centre
+    WIDE_BLOCK = 512  # the same for wide matrices, so that a cache line serves all its columns
     LANES = 16  # partial sums kept side by side, to fill vector registers
     DEPTH = 4  # rows summed before they join a lane, so a lane is rounded 64 times a block
 

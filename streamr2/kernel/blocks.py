@@ -1,12 +1,23 @@
 """Reduces arrays to states, a block of rows at a time. Built once per instruction set."""
 
+import sys
+
 import cython
 from cython import Py_ssize_t, bint, double, p_double
 from cython.cimports.cpython.buffer import PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cython.cimports.cpython.mem import PyMem_Free, PyMem_Malloc
 from cython.cimports.libc.math import fabs, isfinite
 from cython.cimports.libc.stdint import int32_t, int64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.streamr2.kernel.block_layout import BLOCK, DEPTH, LANES, Block, Lanes, Scratch
+from cython.cimports.streamr2.kernel.block_layout import (
+    BLOCK,
+    DEPTH,
+    LANES,
+    WIDE_BLOCK,
+    Block,
+    Lanes,
+    Scratch,
+)
 from cython.cimports.streamr2.kernel.state import (
     COUNTED,
     INVALID,
@@ -19,8 +30,10 @@ from cython.cimports.streamr2.kernel.state import (
     merge,
     overflow,
     split_sum,
+    unpack,
 )
 
+native = cython.declare(cython.char, ord("<") if sys.byteorder == "little" else ord(">"))
 Number = cython.fused_type(double, cython.float, int64_t, int32_t)
 
 
@@ -137,8 +150,8 @@ def sum_around_centre(out: cython.pointer[State], rows: Block) -> bint:
     s.m2_true = fabs(s.m2_true - shift_true * true)  # underflow can leave a speck below zero
     s.m2_pred = fabs(s.m2_pred - shift_pred * pred)
     s.cross -= shift_true * pred
-    # Within these bounds, moving the sums of squares to the mean cancels at most two bits.
-    return shift_true * true <= 3 * s.m2_true and shift_pred * pred <= 3 * s.m2_pred
+    # Within these bounds, moving the sums of squares to the mean cancels at most one bit.
+    return shift_true * true <= s.m2_true and shift_pred * pred <= s.m2_pred
 
 
 @cython.cfunc
@@ -157,7 +170,7 @@ def sum_block(out: cython.pointer[State], rows: Block) -> bint:
         return True
     out.n, out.n_skipped = counted, 0
     # A few rows nearly always give a good enough centre, which saves a pass over them all.
-    find_centre(cython.address(rows), rows.count // 6 + 1)
+    find_centre(cython.address(rows), rows.count // 12 + 1)
     if not sum_around_centre(out, rows) and isfinite(out.high.sse):
         find_centre(cython.address(rows), 1)
         sum_around_centre(out, rows)
@@ -211,22 +224,29 @@ def widen(
 
 @cython.final
 @cython.cclass
-class Column:
-    """A one-dimensional buffer of a type that `read` knows."""
+class Array:
+    """A vector, or a matrix with a column per output, of a type that `read` knows."""
 
     view: Py_buffer
     length: Py_ssize_t
-    step: Py_ssize_t
+    outputs: Py_ssize_t
+    output_stride: Py_ssize_t
     is_float: bint
 
-    def __cinit__(self, values: object):
+    def __cinit__(self, values: object, ndim: cython.int):
         PyObject_GetBuffer(values, cython.address(self.view), PyBUF_RECORDS_RO)
-        code: cython.char = self.view.format[0]
-        if self.view.ndim != 1 or code not in b"dfilq":
-            raise ValueError("not a vector of 32-bit or 64-bit floats or integers")
+        order: cython.char = self.view.format[0]
+        code: cython.char = self.view.format[1 if order in b"=@" or order == native else 0]
+        if (
+            self.view.ndim != ndim
+            or code not in b"dfilq"
+            or (order != code and not values.flags.aligned)
+        ):
+            raise ValueError("not an aligned array of 32-bit or 64-bit floats or integers")
         self.is_float = code in b"df"
         self.length = self.view.shape[0]
-        self.step = self.view.strides[0] // self.view.itemsize
+        self.outputs = self.view.shape[1] if ndim == 2 else 1
+        self.output_stride = self.view.strides[1] if ndim == 2 else 0
 
     def __dealloc__(self):
         PyBuffer_Release(cython.address(self.view))
@@ -234,63 +254,100 @@ class Column:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def read(self, start: Py_ssize_t, count: Py_ssize_t, scratch: p_double) -> p_double:
-        first = cython.cast(cython.p_char, self.view.buf) + start * self.view.strides[0]
+    def read(
+        self, output: Py_ssize_t, start: Py_ssize_t, count: Py_ssize_t, scratch: p_double
+    ) -> p_double:
+        stride: Py_ssize_t = self.view.strides[0]
+        first = cython.cast(cython.p_char, self.view.buf) + start * stride
+        first += output * self.output_stride
         if self.is_float and self.view.itemsize == 8:
-            if self.step == 1:
+            if stride == 8:
                 return cython.cast(p_double, first)
-            widen(scratch, cython.cast(p_double, first), self.step, count)
+            widen(scratch, cython.cast(p_double, first), stride // 8, count)
         elif self.is_float:
-            widen(scratch, cython.cast(cython.p_float, first), self.step, count)
+            widen(scratch, cython.cast(cython.p_float, first), stride // 4, count)
         elif self.view.itemsize == 8:
-            widen(scratch, cython.cast(cython.pointer[int64_t], first), self.step, count)
+            widen(scratch, cython.cast(cython.pointer[int64_t], first), stride // 8, count)
         else:
-            widen(scratch, cython.cast(cython.pointer[int32_t], first), self.step, count)
+            widen(scratch, cython.cast(cython.pointer[int32_t], first), stride // 4, count)
         return scratch
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def add_columns(
-    states: cython.pointer[State],
-    chunk: Py_ssize_t,
-    y_true: Column,
-    y_pred: Column,
-    weight: Column | None,
-    omit: bint,
-) -> bint:
-    scratch = cython.declare(Scratch)
-    rows: Block = Block(0, cython.NULL, cython.NULL, cython.NULL, 0, 0)
-    start: Py_ssize_t = 0
-    while start < y_true.length:
-        rows.count = min(BLOCK, y_true.length - start)
-        rows.y_true = y_true.read(start, rows.count, scratch.y_true)
-        rows.y_pred = y_pred.read(start, rows.count, scratch.y_pred)
-        if weight is not None:
-            rows.weight = weight.read(start, rows.count, scratch.weight)
-        if not add_block(states + start // chunk, rows, cython.address(scratch), omit):
-            return False
-        start += BLOCK
-    return True
+@cython.final
+@cython.cclass
+class Rows:
+    """Arrays to be summed. Anything amiss raises a ValueError that names no row."""
 
+    y_true: Array
+    y_pred: Array
+    weight: Array
+    omit: bint
+    scratch: cython.pointer[Scratch]  # too large for a thread's stack
 
-def summarise(
-    y_true: object, y_pred: object, weight: object, omit: bint, chunk: Py_ssize_t
-) -> bytes:
-    """One packed state per `chunk` rows. Raises ValueError, naming no row, if it refuses any."""
-    true: Column = Column.__new__(Column, y_true)
-    pred: Column = Column.__new__(Column, y_pred)
-    weights: Column = None if weight is None else Column.__new__(Column, weight)
-    if pred.length != true.length or (weights is not None and weights.length != true.length):
-        raise ValueError("unequal lengths")
-    packed: bytes = bytes((true.length + chunk - 1) // chunk * cython.sizeof(State))
-    states = cython.cast(cython.pointer[State], cython.cast(cython.p_char, packed))
-    if true.length < 32 * BLOCK:  # getting the GIL back can take milliseconds
-        taken = add_columns(states, chunk, true, pred, weights, omit)
-    else:
+    def __cinit__(
+        self, y_true: object, y_pred: object, weight: object, omit: bint, ndim: cython.int = 1
+    ):
+        self.y_true = Array.__new__(Array, y_true, ndim)
+        self.y_pred = Array.__new__(Array, y_pred, ndim)
+        self.weight = None if weight is None else Array.__new__(Array, weight, 1)
+        self.omit = omit
+        if (
+            self.y_pred.length != self.y_true.length
+            or self.y_pred.outputs != self.y_true.outputs
+            or (weight is not None and self.weight.length != self.y_true.length)
+        ):
+            raise ValueError("unequal shapes")
+        self.scratch = cython.cast(cython.pointer[Scratch], PyMem_Malloc(cython.sizeof(Scratch)))
+        if not self.scratch:
+            raise MemoryError
+
+    def __dealloc__(self):
+        PyMem_Free(self.scratch)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def add(self, states: cython.pointer[State], start: Py_ssize_t, stop: Py_ssize_t) -> bint:
+        """Merge a span of rows into one state per output."""
+        scratch = self.scratch
+        rows: Block = Block(0, cython.NULL, cython.NULL, cython.NULL, 0, 0)
+        while start < stop:
+            rows.count = min(BLOCK if self.y_true.outputs <= 8 else WIDE_BLOCK, stop - start)
+            for output in range(self.y_true.outputs):
+                rows.y_true = self.y_true.read(output, start, rows.count, scratch.y_true)
+                rows.y_pred = self.y_pred.read(output, start, rows.count, scratch.y_pred)
+                if self.weight is not None:
+                    rows.weight = self.weight.read(0, start, rows.count, scratch.weight)
+                if not add_block(states + output, rows, scratch, self.omit):
+                    return False
+            start += rows.count
+        return True
+
+    def by_chunk(self, chunk: Py_ssize_t) -> bytes:
+        """One packed state for each output of each `chunk` rows."""
+        length: Py_ssize_t = self.y_true.length
+        chunks: Py_ssize_t = (length + chunk - 1) // chunk
+        packed: bytes = bytes(chunks * self.y_true.outputs * cython.sizeof(State))
+        states = cython.cast(cython.pointer[State], cython.cast(cython.p_char, packed))
+        taken: bint = True
+        if length * self.y_true.outputs < 8 * BLOCK and chunks == 1:
+            taken = self.add(states, 0, length)  # getting the GIL back can take milliseconds
+        else:
+            with cython.nogil:
+                for i in range(chunks):
+                    stop: Py_ssize_t = min(length, (i + 1) * chunk)
+                    taken = taken and self.add(states + i * self.y_true.outputs, i * chunk, stop)
+        if not taken:
+            overflow()
+        return packed
+
+    def add_runs(self, packed: bytearray, ends: int32_t[::1]) -> None:
+        """Merge the rows from ends[i - 1] up to ends[i] into the ith packed state."""
+        count: Py_ssize_t = 0
+        states: cython.pointer[State] = unpack(packed, cython.address(count))
+        taken: bint = True
         with cython.nogil:
-            taken = add_columns(states, chunk, true, pred, weights, omit)
-    if not taken:
-        overflow()
-    return packed
+            for i in range(min(count, ends.shape[0])):
+                taken = taken and self.add(states + i, ends[i - 1] if i else 0, ends[i])
+        if not taken:
+            overflow()

@@ -57,6 +57,13 @@ def bias(s: Sums) -> double:
     return over(0 - s.sum_residual, s.weight)
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def rmse(s: Sums) -> double:
+    mse: double = over(s.sse, s.weight)
+    return sqrt(s.sse) / sqrt(s.weight) if mse < DBL_MIN else sqrt(mse)  # MSE underflows first
+
+
 @cython.cclass
 class Metrics:
     """The sums and metrics of a state."""
@@ -161,7 +168,7 @@ class Metrics:
     @property
     def rmse(self) -> float:
         """The root of the mean squared error."""
-        return sqrt(self.mse)
+        return rmse(self.read().high)
 
     @property
     def mae(self) -> float:
@@ -176,8 +183,8 @@ class Metrics:
 
     def adjusted_r2(self, n_features: object) -> float:
         """R² penalised for the features of an in-sample fit, the intercept not counted."""
-        if index(n_features) < 0:
-            raise ValueError(f"n_features is {n_features}; it cannot be negative")
+        if not hasattr(n_features, "__index__") or n_features < 0:
+            raise ValueError(f"n_features is {n_features!r}; it must be an integer, 0 or more")
         state: State = self.read()[0]
         freedom: double = state.n - index(n_features) - 1
         return 1 - over(state.high.sse, state.high.m2_true) * over(state.n - 1, freedom)
@@ -207,4 +214,6 @@ class Metrics:
             "gain": gain,
             "offset": s.mean_true - gain * s.mean_pred,
             "bias": bias(s),
+            "rmse": rmse(s),
+            "mean_true": s.mean_true,
         }

@@ -35,6 +35,7 @@ cdef double* field(Sums* sums, int i) noexcept nogil
 cdef double size(Sums* sums) noexcept nogil
 cdef bint merge(State* out, State* a, State* b) noexcept nogil
 cdef bint add_row(State* out, State* state, double y_true, double y_pred, double weight) noexcept nogil
-cdef State* unpack(bytes packed, Py_ssize_t* count) noexcept
+cdef State* unpack(object packed, Py_ssize_t* count) except *
 cdef bytes pack(State* states, Py_ssize_t count)
+cdef double bulk(double y_true, double y_pred, double weight) noexcept nogil
 cdef int overflow() except -1

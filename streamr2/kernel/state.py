@@ -143,6 +143,17 @@ def add_row(
 
 
 @cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def bulk(y_true: double, y_pred: double, weight: double) -> double:
+    """A bound on what a row adds to any sum.
+
+    Containers that merge only when read hold it below 1e290, so that reading cannot overflow.
+    """
+    return weight + weight * y_true * y_true + weight * y_pred * y_pred
+
+
+@cython.cfunc
 @cython.exceptval(-1, check=False)
 def overflow() -> cython.int:
     raise ValueError("these values would overflow the sums; express them in a larger unit")
@@ -154,10 +165,22 @@ def pack(states: cython.pointer[State], count: cython.Py_ssize_t) -> bytes:
 
 
 @cython.cfunc
-@cython.exceptval(check=False)
-def unpack(packed: bytes, count: cython.pointer[cython.Py_ssize_t]) -> cython.pointer[State]:
+@cython.exceptval(check=True)
+def unpack(packed: object, count: cython.pointer[cython.Py_ssize_t]) -> cython.pointer[State]:
+    """The states in a bytes or bytearray object."""
     count[0] = len(packed) // cython.sizeof(State)
     return cython.cast(cython.pointer[State], cython.cast(cython.p_char, packed))
+
+
+def merge_each(totals: bytearray, parts: object) -> None:
+    """Merge packed states into `totals` one for one, going round again while parts remain."""
+    width: cython.Py_ssize_t = 0
+    count: cython.Py_ssize_t = 0
+    total: cython.pointer[State] = unpack(totals, cython.address(width))
+    part: cython.pointer[State] = unpack(parts, cython.address(count))
+    for i in range(count if width else 0):
+        if not merge(total + i % width, total + i % width, part + i):
+            overflow()
 
 
 def sum_names() -> list[str]:

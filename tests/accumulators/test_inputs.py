@@ -24,6 +24,7 @@ HOLDERS = {
     "reversed": np.array(Y[::-1], dtype=np.float32)[::-1],
     "unaligned": np.frombuffer(b"x" + np.array(Y, dtype=float).tobytes(), offset=1),
     "record field": np.array([(1, y) for y in Y], dtype="i1,f8")["f1"],
+    "little-endian": np.array(Y, np.dtype("f8").newbyteorder("<")),
     "column": np.array(Y)[:, None],
     "masked": np.ma.array(Y),
     "tuple": tuple(Y),

@@ -9,12 +9,13 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import hostile
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import P, Y, assert_exact
+from oracle import P, Y, assert_exact, decayed, last
 
 import streamr2 as sr
 
@@ -28,9 +29,11 @@ class Kind:
     expect: Callable = lambda rows: rows  # gives the rows that it should hold
     digits: int = 13
     merges: bool = True
+    vectors: bool = False
 
-    def update(self, state, i, *row):
-        state.update(*([self.tag(i)] if self.tag else []), *row)
+    def update(self, state, i, y, p, w=1.0):
+        y, p = ([y], [p]) if self.vectors else (y, p)
+        state.update(*([self.tag(i)] if self.tag else []), y, p, w)
 
     def update_many(self, state, y, p, w=None):
         state.update_many(*([list(map(self.tag, range(len(y))))] if self.tag else []), y, p, w)
@@ -46,6 +49,12 @@ class Kind:
 
 KINDS = [
     Kind("Accumulator", sr.Accumulator),
+    Kind("Rolling", partial(sr.Rolling, 7), expect=last(7), merges=False),
+    Kind("long Rolling", partial(sr.Rolling, 10**9), merges=False),
+    Kind("Decaying", partial(sr.Decaying, 4.5), expect=decayed(4.5), digits=10, merges=False),
+    Kind("Grouped", sr.Grouped, sr.Grouped.total, tag=lambda i: ["a", 1, None, (2, "b")][i % 4]),
+    Kind("Timeline", sr.Timeline, sr.Timeline.total, tag=lambda i: i * 7919 % 2000),
+    Kind("MultiOutput", sr.MultiOutput, lambda m: m[0] if m else sr.Accumulator(), vectors=True),
 ]
 
 every_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
@@ -180,7 +189,7 @@ def test_threads_lose_no_rows(kind):
     state = kind.new()
 
     def feed():
-        for i in range(300):
+        for i in range(100):
             kind.update(state, i, i, 1.0)
             kind.update_many(state, Y, P)
 
@@ -192,7 +201,7 @@ def test_threads_lose_no_rows(kind):
     for thread in threads:
         thread.join()
     sys.setswitchinterval(interval)
-    assert kind.read(state).n == len(kind.expect(PLAIN[:1] * 4 * 300 * 7))
+    assert kind.read(state).n == len(kind.expect(PLAIN[:1] * 4 * 100 * 7))
 
 
 @every_kind

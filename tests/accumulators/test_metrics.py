@@ -1,4 +1,5 @@
 import math
+import re
 from fractions import Fraction
 
 import hostile
@@ -8,7 +9,7 @@ import river.metrics
 import sklearn.metrics
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from oracle import Exact, P, Y, assert_close
+from oracle import Exact, P, Y, assert_close, assert_exact
 
 import streamr2 as sr
 
@@ -128,7 +129,7 @@ def test_summary_keys_are_attribute_names():
 def test_bad_arguments_are_named():
     with pytest.raises(ValueError, match="n_features"):
         sr.score(Y, P).adjusted_r2(-1)
-    with pytest.raises(TypeError, match="integer"):
+    with pytest.raises(ValueError, match="must be an integer"):
         sr.score(Y, P).adjusted_r2(1.5)
     with pytest.raises(ValueError, match="baseline"):
         sr.score(Y, P).r2_against(math.inf)
@@ -149,6 +150,26 @@ def test_bad_arguments_are_named():
 )
 def test_diagnosis_reads_as_sentences(p, words):
     assert words in str(sr.score(Y, p).diagnose())
+
+
+@pytest.mark.parametrize("offset", [0, 1e6, 1.7e9])
+def test_the_printed_remedy_has_enough_digits_to_work(offset):
+    y, p = np.add(Y, offset), np.add(P, offset)
+    words = re.search(r"(\S+) × prediction (. \S+)", str(sr.score(y, p).diagnose()))
+    gain, shift = (float(word.replace("−", "-").replace(" ", "")) for word in words.groups())
+    assert sr.score(y, gain * p + shift).r2 == pytest.approx(9075 / 9694, abs=1e-5)
+
+
+def test_rmse_outlives_an_mse_that_underflows():
+    rows = [(1e-100, 1.000000000000001e-100, 1e-50), (2e-100, 2e-100, 1e50)]
+    assert sr.score(*hostile.columns(rows)).rmse == close(Exact(rows).rmse)
+
+
+def test_rounding_that_leans_one_way_keeps_13_digits(each_kernel):
+    i = np.arange(4096)
+    y = np.where(i % 683 == 341, 1.11, np.where(i % 2, 0.026, 0.846))
+    rows = [(value, 2.35 * value, 0.88) for value in y.tolist()]
+    assert_exact(sr.score(*hostile.columns(rows)), rows)
 
 
 def test_nothing_is_defined_without_rows():

@@ -1,0 +1,161 @@
+"""A state from which any row can be taken out again, exactly, by merging the others anew."""
+
+from array import array
+from itertools import chain
+
+import cython
+from cython import Py_ssize_t, double
+from cython.cimports.cpython.bytearray import PyByteArray_Resize
+from cython.cimports.streamr2.accumulators.rows import Row, Running, read_row
+from cython.cimports.streamr2.kernel.state import (
+    COUNTED,
+    State,
+    add_row,
+    bulk,
+    clear,
+    merge,
+    overflow,
+    pack,
+)
+
+LIMIT = 250_000
+limit = cython.declare(Py_ssize_t, LIMIT)
+
+
+@cython.cclass
+class Journal(Running):
+    """Logs its first rows, and at the first `revert` moves them into a binary tree of states.
+
+    Reverts come in any order: a time window drops late rows early, and ties newest first.
+    """
+
+    log: bytearray  # None once it is past the limit, or has become the tree
+    leaves: dict  # row -> the tree's leaves that hold it; None until the first revert
+    free: list
+    width: Py_ssize_t  # node i merges nodes 2i and 2i + 1; the leaves start at `width`
+    memory: bytearray
+    nodes: cython.pointer[State]  # n is -1 in a node that is out of date
+    changed: cython.bint
+    last_reverted: tuple
+    refused: cython.bint
+
+    def __cinit__(self):
+        self.log = bytearray()
+
+    def update(self, y_true: object, y_pred: object, weight: object = 1.0) -> None:
+        row = cython.declare(Row)
+        self.refused = True
+        self.take(
+            cython.address(row), read_row(cython.address(row), y_true, y_pred, weight, self._omit)
+        )
+        self.refused, self.last_reverted = False, None
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def count(self, y_true: double, y_pred: double, weight: double) -> cython.int:
+        if not bulk(y_true, y_pred, weight) < 1e290:
+            overflow()
+        if self.leaves is not None:
+            return self.plant((y_true, y_pred, weight))
+        Running.count(self, y_true, y_pred, weight)
+        if self.state.n > limit:
+            self.log = None
+        elif self.log is not None:
+            held: Py_ssize_t = len(self.log) // cython.sizeof(Row)
+            PyByteArray_Resize(self.log, (held + 1) * cython.sizeof(Row))
+            rows = cython.cast(cython.pointer[Row], cython.cast(cython.p_char, self.log))
+            rows[held] = Row(y_true, y_pred, weight)
+        return 0
+
+    def revert(self, y_true: object, y_pred: object, weight: object = 1.0) -> None:
+        row = cython.declare(Row)
+        if read_row(cython.address(row), y_true, y_pred, weight, self._omit) != COUNTED:
+            return
+        key: tuple = (row.y_true, row.y_pred, row.weight)
+        # river's Rolling reverts before it updates, and reverts again if that update was refused.
+        if self.refused and key == self.last_reverted:
+            return
+        if self.leaves is None:
+            self._grow_tree()
+        leaves: list = self.leaves.get(key)
+        if leaves is None:
+            raise ValueError(f"cannot revert the row {key}, which this metric does not hold")
+        self.free.append(leaves[len(leaves) - 1])
+        self.clear_leaf(leaves.pop())
+        if not leaves:
+            del self.leaves[key]
+        self.refused, self.last_reverted = False, key
+
+    def _grow_tree(self) -> None:
+        """Move every row into a tree with room for more."""
+        if self.leaves is None and self.log is None:
+            raise ValueError(
+                f"cannot revert after more than {LIMIT:,} rows without a revert; "
+                "for an exact window of any size, give the metric window=N"
+            )
+        rows: list = self._rows()
+        width: Py_ssize_t = 1 << len(rows).bit_length()
+        self.memory = bytearray(2 * width * cython.sizeof(State))
+        self.nodes = cython.cast(cython.pointer[State], cython.cast(cython.p_char, self.memory))
+        self.width, self.free = width, list(range(2 * width - 1, width - 1, -1))
+        self.leaves, self.log = {}, None
+        for row in rows:
+            self.plant(row)
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def plant(self, row: tuple) -> cython.int:
+        if not self.free:
+            self._grow_tree()
+        self.leaves.setdefault(row, []).append(self.free[len(self.free) - 1])
+        leaf = self.clear_leaf(self.free.pop())
+        return add_row(leaf, leaf, row[0], row[1], row[2])
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def clear_leaf(self, leaf: Py_ssize_t) -> cython.pointer[State]:
+        self.changed = True
+        clear(self.nodes + leaf)
+        node: Py_ssize_t = leaf // 2
+        while node and self.nodes[node].n >= 0:
+            self.nodes[node].n = -1
+            node //= 2
+        return self.nodes + leaf
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def fresh(self, node: Py_ssize_t) -> cython.pointer[State]:
+        if self.nodes[node].n < 0:
+            merge(self.nodes + node, self.fresh(2 * node), self.fresh(2 * node + 1))
+        return self.nodes + node
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def read(self) -> cython.pointer[State]:
+        if self.leaves is not None and self.changed:
+            self.changed = False
+            n_skipped = self.state.n_skipped
+            self.state = self.fresh(1)[0]
+            self.state.n_skipped = n_skipped
+        return cython.address(self.state)
+
+    def _rows(self) -> list:
+        if self.leaves is not None:
+            return [row for row, leaves in self.leaves.items() for _ in leaves]
+        values = iter(memoryview(bytes(self.log or b"")).cast("d"))
+        return list(zip(values, values, values, strict=True))
+
+    def _contents(self) -> tuple[bytes, bytes, bool]:
+        """The packed state, the packed rows that can be reverted, and whether any has been."""
+        if self.leaves is None:
+            return pack(self.read(), 1), bytes(self.log or b""), False
+        rows = array("d", chain.from_iterable(self._rows()))
+        return pack(self.read(), 1), rows.tobytes(), True
+
+    def _resume(self, packed: bytes) -> None:
+        """Take up the saved state, once the saved rows have been fed in again."""
+        fed = self.read().n
+        clear(cython.address(self.state))
+        self._absorb(packed)
+        if self.state.n != fed:
+            self.log = None

@@ -1,0 +1,107 @@
+"""Turns a column of keys into its distinct keys and a code per row."""
+
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamr2.accumulators.batch import CHUNK, ROWS_PER_THREAD, in_threads
+from streamr2.accumulators.columns import is_from
+from streamr2.accumulators.table import number_objects
+from streamr2.kernel.grouping import Numbering
+
+Codes = NDArray[np.int32]
+Integers = NDArray[np.int64]
+# Given where a span of rows starts, fills in its codes and returns what they stand for.
+SpanNumberer = Callable[[int, Codes], Sequence[Any]]
+
+
+def number_rows(number_span: SpanNumberer, length: int) -> tuple[list[Any], Codes]:
+    """Number spans of rows on separate threads, then bring their codes into line."""
+    codes = np.empty(length, np.int32)
+
+    def work(start: int, stop: int) -> tuple[Codes, Sequence[Any]]:
+        return codes[start:stop], number_span(start, codes[start:stop])
+
+    spans = in_threads(work, length, ROWS_PER_THREAD)
+    shared = np.empty(sum(len(distinct) for _, distinct in spans), np.int32)
+    try:
+        keys = number_objects(chain.from_iterable(distinct for _, distinct in spans), shared, 0)
+    except ValueError:
+        rows = (distinct[code] for span, distinct in spans for code in span)
+        number_objects(rows, np.empty_like(codes), 0)  # raises again, with the row's own number
+        raise
+    for span, distinct in spans:
+        renumbered, shared = shared[: len(distinct)], shared[len(distinct) :]
+        if not np.array_equal(renumbered, np.arange(len(distinct))):
+            for start in range(0, len(span), CHUNK):
+                span[start : start + CHUNK] = renumbered.take(span[start : start + CHUNK])
+    return keys, codes
+
+
+def number_integers(integers: Callable[[int, int], Integers], codes: Codes) -> Integers:
+    """Number what `integers(start, stop)` gives, a chunk at a time."""
+    numbering = Numbering()
+    for start in range(0, len(codes), CHUNK):
+        stop = min(start + CHUNK, len(codes))
+        numbering.encode(integers(start, stop), codes[start:stop])
+    return np.frombuffer(numbering.keys(), np.int64)
+
+
+def number_keys(column: Any) -> tuple[list[Any], Codes]:
+    return number_rows(
+        lambda at, codes: _number(column[at : at + len(codes)], codes, at), len(column)
+    )
+
+
+def _number(piece: Any, codes: Codes, first: int) -> Sequence[Any]:
+    """Leave the hashing of text to the library that holds it, so that no Python string is made."""
+    if is_from("pandas.arrays", piece, "ArrowExtensionArray"):
+        piece = piece.__arrow_array__()
+    if is_from("torch", piece, "Tensor"):
+        piece = piece.cpu().numpy()
+    if type(piece) is np.ndarray and piece.dtype.kind in "biufM" and piece.itemsize <= 8:
+        # Equal bits are equal keys.
+        bits = piece.view(f"i{piece.itemsize}")
+        distinct = number_integers(lambda a, b: np.require(bits[a:b], np.int64, "A"), codes)
+        values = distinct.astype(bits.dtype).view(piece.dtype)
+        return list(values) if piece.dtype.kind == "M" else values.tolist()
+    if is_from("pandas.api.extensions", piece, "ExtensionArray"):
+        indices, distinct = piece.factorize()
+        return _renumber(indices, distinct.tolist(), codes)
+    if is_from("polars", piece, "Series") and not piece.dtype.is_nested():
+        return _number_polars(piece, codes, first)
+    if is_from("pyarrow", piece, "Array", "ChunkedArray") and not piece.type.num_fields:
+        return _number_arrow(piece, codes)
+    if type(piece) is np.ndarray and piece.dtype.kind in "UT":
+        piece = piece.tolist()
+    return number_objects(piece, codes, first)
+
+
+def _number_arrow(piece: Any, codes: Codes) -> list[Any]:
+    if hasattr(piece.type, "index_type"):  # its chunks' dictionaries may differ
+        piece = piece.unify_dictionaries() if hasattr(piece, "chunks") else piece
+    else:
+        piece = piece.dictionary_encode()
+    chunks = getattr(piece, "chunks", [piece])
+    if not chunks:
+        return []
+    indices = np.concatenate([c.indices.cast("int32").fill_null(-1).to_numpy() for c in chunks])
+    return _renumber(indices, chunks[-1].dictionary.to_pylist(), codes)
+
+
+def _renumber(indices: NDArray[Any], dictionary: list[Any], codes: Codes) -> list[Any]:
+    """Put a library's own codes, with -1 for null, in order of arrival."""
+    order = number_integers(lambda a, b: indices[a:b].astype(np.int64), codes)
+    return [None if i < 0 else dictionary[i] for i in order.tolist()]
+
+
+def _number_polars(piece: Any, codes: Codes, first: int) -> Sequence[Any]:
+    if piece.dtype.is_integer() and not piece.null_count():
+        return _number(piece.to_numpy(), codes, first)
+    if find_spec("pyarrow"):
+        return _number_arrow(piece.to_arrow(), codes)
+    return number_objects(piece.to_list(), codes, first)

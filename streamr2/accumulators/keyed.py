@@ -1,0 +1,43 @@
+"""What the containers of many states share: merging, saving, and reading as columns."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from streamr2.accumulators.base import SUMMARY, Mergeable
+from streamr2.accumulators.keys import read_keys, spell_keys
+from streamr2.accumulators.saving import Fields
+from streamr2.accumulators.states import as_records, read_states
+from streamr2.accumulators.table import Table
+
+
+class Keyed(Table, Mergeable):
+    __slots__ = ()
+
+    def _settings(self) -> Fields:
+        """The constructor's arguments, other than nan_policy."""
+        return {}
+
+    def _merge(self, other: Self) -> None:
+        self._absorb_table(other)
+
+    def _to_columns(self, key_name: str) -> dict[str, Any]:
+        keys, packed = self._columns(SUMMARY)
+        columns = dict(zip(SUMMARY, np.frombuffer(packed).reshape(len(SUMMARY), -1), strict=True))
+        counts = {name: columns[name].astype(np.int64) for name in ("n", "n_skipped")}
+        return {key_name: keys} | columns | counts
+
+    def _fields(self) -> Fields:
+        keys, packed = self._contents()
+        return self._settings() | {"keys": spell_keys(keys), "states": as_records(packed)}
+
+    def _refill(self, fields: Fields) -> Self:
+        keys = read_keys(fields["keys"])
+        self._absorb(keys, read_states(fields["states"], len(keys)))
+        return self
+
+    def __copy__(self) -> Self:
+        twin = type(self)(**self._settings())
+        twin._omit = self._omit
+        twin._absorb_table(self)
+        return twin

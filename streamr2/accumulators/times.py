@@ -1,0 +1,135 @@
+"""Times and durations, all as whole seconds."""
+
+import math
+import re
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamr2.accumulators.columns import as_floats, is_from
+from streamr2.accumulators.scalars import to_float
+
+Duration = str | timedelta | np.timedelta64
+
+DAY = 86_400
+UNITS = {"d": DAY, "h": 3600, "m": 60, "s": 1}
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+NAIVE_EPOCH = datetime(1970, 1, 1)
+EARLIEST, LATEST = -62_135_596_800, 253_402_300_800  # the years 1 to 9999
+
+
+def duration_seconds(duration: Duration, name: str) -> int:
+    seconds = math.nan
+    if isinstance(duration, str):
+        if match := re.fullmatch(r"\s*(\d{1,12}(?:\.\d+)?) ?(d|h|m|min|s|D|H)\s*", duration):
+            seconds = round(float(match[1]) * UNITS[match[2][0].lower()], 6)
+    elif isinstance(duration, timedelta):
+        seconds = duration.total_seconds()
+    elif isinstance(duration, np.timedelta64):
+        seconds = float(duration / np.timedelta64(1, "s"))
+    if not (0 < seconds <= LATEST - EARLIEST and seconds.is_integer()):
+        raise ValueError(
+            f"{name} is {duration!r}; it must be a positive, whole number of seconds, given as a "
+            'timedelta or as text such as "90s", "5m", "1h" or "14d"'
+        )
+    return int(seconds)
+
+
+def duration_text(seconds: int) -> str:
+    return next(f"{seconds // size}{unit}" for unit, size in UNITS.items() if seconds % size == 0)
+
+
+def epoch_seconds(time: Any) -> float:
+    """NaN if missing. Beside a whole second, the fraction is only good for rounding up or down."""
+    if hasattr(time, "as_py"):  # an Arrow scalar
+        time = time.as_py()
+    if isinstance(time, datetime) and time == time:  # pandas' NaT is a datetime too
+        since = time - (NAIVE_EPOCH if time.utcoffset() is None else EPOCH)
+        return since.days * DAY + since.seconds + (0.5 if since.microseconds else 0)
+    if isinstance(time, date) and time == time:
+        return (time - EPOCH.date()).days * DAY
+    if isinstance(time, np.datetime64):
+        whole = time.astype("M8[s]")
+        return (
+            math.nan if np.isnat(time) else int(whole.astype(np.int64)) + 0.5 * bool(time != whole)
+        )
+    return to_float(time, "it")
+
+
+def checked_seconds(time: Any, name: str, may_be_missing: bool = False) -> float:
+    try:
+        seconds = epoch_seconds(time)
+    except ValueError:
+        raise ValueError(
+            f"{name} is {time!r:.40}; a time is epoch seconds, a datetime or a datetime64"
+        ) from None
+    if EARLIEST <= seconds < LATEST or (may_be_missing and math.isnan(seconds)):
+        return seconds
+    if math.isnan(seconds):
+        raise ValueError(f'{name} is NaN or missing; pass nan_policy="omit" to skip such rows')
+    message = f"{name} is {seconds:.15g} seconds from 1970, outside the years 1 to 9999"
+    for unit, power in (("milliseconds", 3), ("microseconds", 6), ("nanoseconds", 9)):
+        if abs(seconds) < 10 ** (power + 11):
+            raise ValueError(f"{message}; if it is in {unit}, divide it by 1e{power}")
+    raise ValueError(message)
+
+
+def whole_seconds(time: Any, name: str, may_be_missing: bool) -> int | None:
+    seconds = checked_seconds(time, name, may_be_missing)
+    return None if math.isnan(seconds) else math.floor(seconds)
+
+
+def column_seconds(piece: Any, first: int) -> NDArray[Any]:
+    """A slice of a time column in seconds, not yet checked for range. Missing is NaN."""
+    if is_from("pandas.arrays", piece, "ArrowExtensionArray"):
+        piece = piece.__arrow_array__()
+    if is_from("pandas.arrays", piece, "DatetimeArray"):
+        piece = piece.to_numpy(f"M8[{piece.unit}]")
+    elif is_from("polars", piece, "Series") and piece.dtype.is_temporal():
+        piece = piece.to_numpy()
+    elif is_from("pyarrow", piece, "Array", "ChunkedArray") and str(piece.type).startswith(
+        ("timestamp", "date")
+    ):
+        piece = piece.to_numpy(zero_copy_only=False)
+    if type(piece) is np.ndarray and piece.dtype.kind == "M":
+        per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}.get(piece.dtype.name[11:-1])
+        if per_second and piece.dtype.isnative:  # several times as fast as NumPy's conversion
+            seconds = piece.view(np.int64) // per_second
+        else:
+            seconds = piece.astype("M8[s]").view(np.int64)
+        missing = np.isnat(piece)
+        return np.where(missing, np.nan, seconds) if missing.any() else seconds
+    if type(piece) is np.ndarray and piece.dtype == np.int64:
+        return piece
+    try:
+        return as_floats(piece, "times", first)
+    except ValueError:
+        rows = enumerate(piece, first)
+        return np.array([checked_seconds(time, f"times[{i}]", True) for i, time in rows], float)
+
+
+def local_time(seconds: int, zone: tzinfo) -> datetime:
+    """The zone's clock at that time, or at the nearest one that datetime can convert."""
+    return (EPOCH + timedelta(seconds=min(max(seconds, EARLIEST + DAY), LATEST - DAY))).astimezone(
+        zone
+    )
+
+
+def period_start(seconds: int, period: int, bucket: int, zone: tzinfo) -> datetime:
+    """Where the period holding a bucket starts, by the zone's clock."""
+    now = local_time(seconds, zone)
+    offset = int((now.utcoffset() or timedelta()).total_seconds())
+    # Offsets from before standard time fit no bucket; one stray old stamp must not block the rest.
+    if offset % bucket and offset % 900 == 0:
+        raise ValueError(
+            f"{duration_text(bucket)} buckets do not line up with the clock in {zone}, "
+            f"which is at UTC{now:%z}; use buckets that divide that offset"
+        )
+    on_clock = min(max((seconds + offset) // period * period, EARLIEST + DAY), LATEST - DAY)
+    # An hour that the clock repeats is two periods; a day stays one.
+    start = (NAIVE_EPOCH + timedelta(seconds=on_clock)).replace(
+        tzinfo=zone, fold=now.fold if period < DAY else 0
+    )
+    return start.astimezone(UTC).astimezone(zone)  # moves a skipped time to the one shown instead

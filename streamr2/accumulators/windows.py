@@ -1,0 +1,113 @@
+"""Metrics of the recent rows: a hard window, and a fading one."""
+
+import math
+import operator
+from numbers import Real
+from typing import Self
+
+from streamr2.accumulators.accumulator import Accumulator, snapshot
+from streamr2.accumulators.base import NanPolicy, Scores, omits
+from streamr2.accumulators.batch import Batch
+from streamr2.accumulators.rows import own_update
+from streamr2.accumulators.saving import Fields, Saveable
+from streamr2.accumulators.sliding import Fading, Queue
+from streamr2.accumulators.states import as_records, as_rows, read_rows, read_states
+
+
+class Window(Scores, Saveable):
+    __slots__ = ()
+
+    def snapshot(self) -> Accumulator:
+        """The window as it stands, as a read-only Accumulator that can be merged."""
+        return snapshot(self._packed(), self._omit)
+
+
+@own_update
+class Rolling(Queue, Window, saved_as="Rolling"):
+    """The metrics of the last `size` counted rows. A row that has left leaves no trace.
+
+    >>> window = Rolling(size=2)
+    >>> window.update_many([1e14, 2, 4], [0, 3, 4])
+    >>> window.mse
+    0.5
+    """
+
+    __slots__ = ("__weakref__",)
+
+    def __init__(self, size: int, *, nan_policy: NanPolicy = "raise") -> None:
+        if operator.index(size) < 1:
+            raise ValueError(f"size is {size}; a window holds at least one row")
+        self._size, self._omit = size, omits(nan_policy)
+
+    @property
+    def size(self) -> int:
+        """The number of rows in a full window."""
+        return self._size
+
+    def update_many(self, y_true: object, y_pred: object, weight: object = None) -> None:
+        """Add a batch of rows, oldest first. If any row is refused, none is added."""
+        later = Rolling(self._size)
+        Batch(y_true, y_pred, weight, self._omit).feed(later)
+        self._append(later)
+
+    def _fields(self) -> Fields:
+        rows, stacked, n_skipped = self._contents()
+        return {
+            "size": self._size,
+            "rows": as_rows(rows),
+            "stacked": stacked,
+            "n_skipped": n_skipped,
+        }
+
+    @classmethod
+    def _restore(cls, fields: Fields) -> Self:
+        restored = cls(fields["size"], nan_policy=fields["nan_policy"])
+        restored._feed(*read_rows(fields["rows"]), 0)
+        restored._resume(fields["stacked"], fields["n_skipped"])
+        return restored
+
+    def __repr__(self) -> str:
+        return f"Rolling(size={self._size}, {self._shown()})"
+
+
+@own_update
+class Decaying(Fading, Window, saved_as="Decaying"):
+    """The metrics of all rows, each row's weight halving every `half_life` counted rows.
+
+    >>> recent = Decaying(half_life=1)
+    >>> recent.update_many([0, 0], [3, 0])
+    >>> recent.mae
+    1.0
+    """
+
+    __slots__ = ("__weakref__",)
+
+    def __init__(self, half_life: float, *, nan_policy: NanPolicy = "raise") -> None:
+        if not isinstance(half_life, Real) or not 0 < half_life < math.inf:
+            raise ValueError(f"half_life is {half_life!r}; it must be a positive number of rows")
+        self._half_life, self._omit = half_life, omits(nan_policy)
+
+    @property
+    def half_life(self) -> float:
+        """The number of rows over which a weight halves."""
+        return self._half_life
+
+    def update_many(self, y_true: object, y_pred: object, weight: object = None) -> None:
+        """Add a batch of rows, oldest first. If any row is refused, none is added."""
+        later = Decaying(self._half_life)
+        Batch(y_true, y_pred, weight, self._omit).feed(later)
+        self._append(later)
+
+    def _fields(self) -> Fields:
+        state, age = self._contents()
+        return {"half_life": self._half_life, "state": as_records(state).reshape(()), "age": age}
+
+    @classmethod
+    def _restore(cls, fields: Fields) -> Self:
+        restored = cls(fields["half_life"], nan_policy=fields["nan_policy"])
+        restored._absorb(read_states(fields["state"], 1))
+        restored._resume(fields["age"])
+        return restored
+
+    def __repr__(self) -> str:
+        return f"Decaying(half_life={self._half_life:g}, {self._shown()})"

@@ -1,0 +1,101 @@
+"""Numbers the distinct keys of a batch, and brings each key's rows together."""
+
+import cython
+from cython import Py_ssize_t, double
+from cython.cimports.libc.stdint import int32_t, int64_t, uint64_t
+
+Entry = cython.struct(key=int64_t, code_plus_one=int64_t)
+
+
+@cython.final
+@cython.cclass
+class Numbering:
+    """Gives 64-bit keys the codes 0, 1, 2... in order of first appearance."""
+
+    memory: bytearray
+    entries: cython.pointer[Entry]
+    bits: cython.int
+    count: Py_ssize_t
+
+    def __init__(self) -> None:
+        self.memory = bytearray()
+        self.resize(8)
+
+    @cython.cfunc
+    def resize(self, bits: cython.int) -> cython.int:
+        old_memory: bytearray = self.memory
+        old: cython.pointer[Entry] = self.entries
+        self.memory = bytearray(cython.sizeof(Entry) << bits)
+        self.entries = cython.cast(cython.pointer[Entry], cython.cast(cython.p_char, self.memory))
+        self.bits = bits
+        for i in range(len(old_memory) // cython.sizeof(Entry)):
+            if old[i].code_plus_one:
+                self.find(old[i].key)[0] = old[i]
+        return 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def find(self, key: int64_t) -> cython.pointer[Entry]:
+        """The key's entry, or the free one where it belongs."""
+        golden: uint64_t = 0x9E3779B97F4A7C15
+        mixed: uint64_t = cython.cast(uint64_t, key) * golden
+        i: uint64_t = ((mixed ^ (mixed >> 32)) * golden) >> (64 - self.bits)
+        while self.entries[i].key != key and self.entries[i].code_plus_one:
+            i = (i + 1) & ((cython.cast(uint64_t, 1) << self.bits) - 1)
+        return self.entries + i
+
+    def encode(self, keys: cython.const[int64_t][:], codes: int32_t[::1]) -> None:
+        i: Py_ssize_t = 0
+        while i < keys.shape[0]:
+            # Collisions cost a mispredicted branch, so a table that fits the cache stays sparse.
+            room: Py_ssize_t = cython.cast(Py_ssize_t, 1) << (
+                self.bits - (5 if self.bits < 16 else 1)
+            )
+            if self.count >= room:
+                self.resize(self.bits + (2 if self.bits < 20 else 1))
+                continue
+            with cython.nogil:
+                while i < keys.shape[0] and self.count < room:
+                    entry = self.find(keys[i])
+                    if not entry.code_plus_one:
+                        self.count += 1
+                        entry.key, entry.code_plus_one = keys[i], self.count
+                    codes[i] = entry.code_plus_one - 1
+                    i += 1
+
+    def keys(self) -> bytearray:
+        """The keys as packed int64, in order of their codes."""
+        packed: bytearray = bytearray(8 * self.count)
+        keys = cython.cast(cython.pointer[int64_t], cython.cast(cython.p_char, packed))
+        for i in range(len(self.memory) // cython.sizeof(Entry)):
+            if self.entries[i].code_plus_one:
+                keys[self.entries[i].code_plus_one - 1] = self.entries[i].key
+        return packed
+
+
+def sort_by_code(
+    codes: cython.const[int32_t][::1],
+    y_true: cython.const[double][:],
+    y_pred: cython.const[double][:],
+    weight: cython.const[double][:] | None,
+    ordered: double[:, ::1],
+    ends: int32_t[::1],
+) -> None:
+    """A stable counting sort into the rows of `ordered`. Code i's run ends at ends[i]."""
+    weighted: cython.bint = weight is not None
+    start: int32_t = 0
+    with cython.nogil:
+        ends[:] = 0
+        for i in range(codes.shape[0]):
+            ends[codes[i]] += 1
+        for code in range(ends.shape[0]):
+            ends[code], start = start, start + ends[code]
+        for i in range(codes.shape[0]):
+            place: int32_t = ends[codes[i]]
+            ends[codes[i]] = place + 1
+            ordered[0, place] = y_true[i]
+            ordered[1, place] = y_pred[i]
+            if weighted:
+                ordered[2, place] = weight[i]

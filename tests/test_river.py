@@ -1,0 +1,137 @@
+import copy
+import pickle
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import P, Y, assert_exact
+from river import (
+    datasets,
+    evaluate,
+    linear_model,
+    metrics,
+    model_selection,
+    optim,
+    preprocessing,
+    utils,
+)
+
+from streamr2.accumulators.journal import LIMIT
+from streamr2.river import MAE, MSE, R2, RMSE, AdjustedR2, PearsonR2
+
+ROWS = list(zip(Y, P, strict=True))
+VALUES = st.sampled_from([0.1, 0.3, 2.0, 1e14])
+
+
+def model(rate=0.01):
+    return preprocessing.StandardScaler() | linear_model.LinearRegression(optim.SGD(rate))
+
+
+def fed(metric, rows=ROWS):
+    for row in rows:
+        metric.update(*row)
+    return metric
+
+
+@pytest.mark.parametrize(
+    ("metric", "value", "bigger_is_better"),
+    [
+        (R2(), 121 / 131, True),
+        (R2(window=4), 91 / 107, True),
+        (AdjustedR2(2), 343 / 393, True),
+        (AdjustedR2(1, window=4), 83 / 107, True),
+        (PearsonR2(), 9075 / 9694, True),
+        (MSE(), 5 / 6, False),
+        (RMSE(), (5 / 6) ** 0.5, False),
+        (MAE(nan_policy="omit"), 5 / 6, False),
+    ],
+    ids=str,
+)
+def test_each_is_a_river_metric_that_clones_and_pickles(metric, value, bigger_is_better):
+    assert isinstance(metric, metrics.base.RegressionMetric)
+    assert metric.works_with(model())
+    assert metric.bigger_is_better == bigger_is_better
+    clone = fed(metric, ROWS[:3]).clone()
+    assert clone.get() == 0.0
+    for twin in (pickle.loads(pickle.dumps(metric)), copy.deepcopy(metric), fed(clone, ROWS[:3])):
+        assert fed(twin, ROWS[3:]).get() == pytest.approx(value, rel=1e-14)
+
+
+def test_progressive_validation_of_a_bundle_agrees_with_rivers_metrics():
+    ours, theirs = R2() + MAE() + RMSE(), metrics.R2() + metrics.MAE() + metrics.RMSE()
+    for bundle in (ours, theirs):
+        evaluate.progressive_val_score(datasets.TrumpApproval(), model(), bundle)
+    assert isinstance(ours, metrics.base.Metrics)
+    assert ours.get() == pytest.approx(theirs.get(), rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        model_selection.GreedyRegressor,
+        lambda *a: model_selection.SuccessiveHalvingRegressor(*a, 900),
+    ],
+)
+def test_model_selection_picks_what_it_picks_with_rivers_metric(select):
+    winners = []
+    for metric in (R2(), metrics.R2()):
+        selector = select([model(rate) for rate in (1e-4, 0.02, 0.3)], metric)
+        evaluate.progressive_val_score(datasets.TrumpApproval(), selector, MAE())
+        winners.append(selector.best_model["LinearRegression"].optimizer.learning_rate)
+    assert winners[0] == winners[1]
+
+
+@pytest.mark.parametrize("name", ["MacroAverage", "MicroAverage", "PerOutput"])
+def test_multi_output_wrappers_agree_with_rivers_metric(name):
+    rows = [({"a": y, "b": 3 * p}, {"a": p, "b": 2 * y}) for y, p in ROWS]
+    ours, theirs = (fed(getattr(metrics.multioutput, name)(m), rows) for m in (R2(), metrics.R2()))
+    assert repr(ours) == repr(theirs)
+
+
+def test_accumulators_merge_and_diagnose():
+    merged = fed(R2(), ROWS[:2]).accumulator + fed(MSE(window=4)).accumulator
+    assert merged.diagnose().r2 == pytest.approx(121 / 131, rel=1e-14)
+
+
+@given(st.lists(st.tuples(VALUES, VALUES, st.sampled_from([0, 1, 2.5]))), st.integers(1, 5))
+def test_rivers_rolling_is_exact_after_every_row(rows, size):
+    window = utils.Rolling(R2, size)
+    for count, (y, p, w) in enumerate(rows, 1):
+        window.update(y, p, w=w)
+        assert_exact(window.accumulator, rows[:count][-size:])
+        window = pickle.loads(pickle.dumps(window))
+
+
+@given(st.lists(st.tuples(st.integers(0, 12), VALUES, VALUES)))
+def test_rivers_time_rolling_is_exact_with_ties_and_late_rows(rows):
+    window, held, latest = utils.TimeRolling(R2, timedelta(days=3)), [], -1
+    for day, y, p in rows:
+        window.update(y, p, t=datetime(2024, 1, 1 + day))
+        held.append((day, y, p))
+        if day > latest:  # river drops old rows only when time moves on
+            latest, held = day, [row for row in held if row[0] > day - 3]
+        assert_exact(window.accumulator, [row[1:] for row in held])
+
+
+def test_rivers_rolling_carries_on_after_a_refused_row():
+    window = fed(utils.Rolling(R2, 4), ROWS[:5])
+    for _ in range(2):
+        with pytest.raises(ValueError, match="missing"):
+            window.update(40, None)
+    assert fed(window, ROWS[5:]).get() == pytest.approx(91 / 107, rel=1e-14)
+
+
+def test_the_journal_is_bounded_and_revert_then_names_the_way_out():
+    rows = np.random.default_rng(0).normal(size=(LIMIT + 1, 2)).tolist()
+    assert fed(utils.Rolling(MSE, LIMIT), rows).accumulator.n == LIMIT
+    metric = fed(R2(), rows)
+    assert len(pickle.dumps(metric)) < 1000
+    with pytest.raises(ValueError, match="window="):
+        pickle.loads(pickle.dumps(metric)).revert(*rows[0])
+
+
+def test_a_row_that_was_never_added_cannot_be_reverted():
+    with pytest.raises(ValueError, match="does not hold"):
+        fed(R2()).revert(40, 0)

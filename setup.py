@@ -9,7 +9,10 @@ from setuptools import Extension, setup
 
 PLATFORM = sysconfig.get_platform()
 if PLATFORM.startswith("win"):
-    EXACT, AVX2 = ["/O2", "/fp:precise"], ["/arch:AVX2", "/fp:contract"]
+    EXACT, AVX2 = (
+        ["/O2", "/fp:precise", "/D__builtin_prefetch=(void)"],
+        ["/arch:AVX2", "/fp:contract"],
+    )
 else:
     # These follow the user's CFLAGS: fast-math would delete the low half of every sum.
     EXACT = ["-O3", "-g0", "-fno-fast-math", "-fno-math-errno", "-fno-trapping-math"]

@@ -121,7 +121,8 @@ def by_batch() -> None:
 
 MILLION_GROUPS = """
 import numpy as np, streamr2 as sr
-def memory(name): return int(open("/proc/self/status").read().split(name)[1].split()[0]) * 1024 / 1e6
+def memory(name):
+    return int(open("/proc/self/status").read().split(name)[1].split()[0]) * 1024 / 1e6
 keys, y = np.arange(4_000_000) % 1_000_000 * 7919, np.ones(4_000_000)
 before = memory("VmRSS:")
 groups = sr.Grouped()

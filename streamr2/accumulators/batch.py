@@ -1,9 +1,10 @@
 """Reduces a batch to packed states, on the best kernel for this CPU and on several threads."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import chain, pairwise
 from threading import Thread
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from streamr2.accumulators.columns import Floats, as_column, as_floats
 from streamr2.accumulators.rows import Running
 from streamr2.accumulators.states import STATE
-from streamr2.kernel.grouping import sort_by_code
+from streamr2.kernel.grouping import add_by_code, sort_by_code
 from streamr2.kernel.state import merge_each
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ T = TypeVar("T")
 # Batches are always cut here, so the result does not depend on the number of threads.
 CHUNK = 1 << 16
 ROWS_PER_THREAD = 4 * CHUNK  # with fewer, starting a thread costs more than it saves
+RUN = 96  # with this many rows to a group, sorting them for the block sums beats adding each
 READ_IN_PLACE = frozenset(map(np.dtype, ["f8", "f4", "i8", "i4"]))
 NAMES = ("y_true", "y_pred", "weight")
 
@@ -75,6 +77,10 @@ def in_threads(work: Callable[[int, int], T], count: int, per_thread: int) -> li
         if isinstance(result, Exception):
             raise result
     return results
+
+
+def spans(first: int, end: int, step: int) -> Iterator[tuple[int, int]]:
+    return ((start, min(start + step, end)) for start in range(first, end, step))
 
 
 def readable(column: Any) -> bool:
@@ -139,33 +145,37 @@ class Batch:
 
     def summarise_groups(self, codes: NDArray[np.int32], groups: int) -> bytearray:
         """One packed state for each code in range(groups)."""
-        # A step sorts its rows by code, so it needs many rows per group to pay. A part has
-        # states of its own, and parts are cut by the data alone, whatever the threads.
-        step = min(max(CHUNK, 16 * groups), 32 * CHUNK, max(1, self.length))
-        parts = min(16, self.length // max(ROWS_PER_THREAD, 16 * groups))
+        # Each part has states of its own. Parts are cut by the data alone, whatever the threads.
+        parts = min(16, self.length // max(ROWS_PER_THREAD, 32 * groups))
         parts = 1 << max(0, parts.bit_length() - 1)
 
         def work(first_part: int, end_part: int) -> list[bytearray]:
-            ends, ordered = np.empty(groups, np.int32), np.empty((len(self.columns), step))
-            weight = ordered[2] if len(ordered) == 3 else None
-            rows = blocks.Rows(ordered[0], ordered[1], weight, self.omit)
-            tables = []
-            for part in range(first_part, end_part):
-                tables.append(bytearray(groups * STATE.itemsize))
-                end = self.length * (part + 1) // parts
-                for start in range(self.length * part // parts, end, step):
-                    stop = min(start + step, end)
-                    sort_by_code(codes[start:stop], *self.floats(start, stop), ordered, ends)
-                    rows.add_runs(tables[-1], ends)
-            return tables
+            cuts = [self.length * part // parts for part in range(first_part, end_part + 1)]
+            return [self._sum_groups(codes, groups, *span) for span in pairwise(cuts)]
 
         try:
-            total, *others = (table for share in in_threads(work, parts, 1) for table in share)
+            total, *others = chain.from_iterable(in_threads(work, parts, 1))
             for table in others:
                 merge_each(total, table)
         except ValueError as refusal:
             self.explain(refusal)
         return total
+
+    def _sum_groups(self, codes: NDArray[np.int32], groups: int, first: int, end: int) -> bytearray:
+        table = bytearray(groups * STATE.itemsize)
+        step = min(max(CHUNK, RUN * groups), 8 * CHUNK, end - first)
+        if step < RUN * max(1, groups):
+            for start, stop in spans(first, end, CHUNK):
+                add_by_code(codes[start:stop], *self.floats(start, stop), self.omit, table)
+            return table
+        ends, ordered = np.empty(groups, np.int32), np.empty((len(self.columns), step))
+        rows = blocks.Rows(
+            ordered[0], ordered[1], ordered[2] if len(ordered) == 3 else None, self.omit
+        )
+        for start, stop in spans(first, end, step):
+            sort_by_code(codes[start:stop], *self.floats(start, stop), ordered, ends)
+            rows.add_runs(table, ends)
+        return table
 
 
 def summarise(y_true: object, y_pred: object, weight: object, omit: bool) -> bytes:

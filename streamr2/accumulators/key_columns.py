@@ -1,6 +1,8 @@
 """Turns a column of keys into its distinct keys and a code per row."""
 
+import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from itertools import chain
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamr2.accumulators.batch import CHUNK, ROWS_PER_THREAD, in_threads
+from streamr2.accumulators.batch import CHUNK, ROWS_PER_THREAD, in_threads, spans
 from streamr2.accumulators.columns import is_from
 from streamr2.accumulators.table import number_objects
 from streamr2.kernel.grouping import Numbering
@@ -26,27 +28,30 @@ def number_rows(number_span: SpanNumberer, length: int) -> tuple[list[Any], Code
     def work(start: int, stop: int) -> tuple[Codes, Sequence[Any]]:
         return codes[start:stop], number_span(start, codes[start:stop])
 
-    spans = in_threads(work, length, ROWS_PER_THREAD)
-    shared = np.empty(sum(len(distinct) for _, distinct in spans), np.int32)
+    shares = in_threads(work, length, ROWS_PER_THREAD)
+    shared = np.empty(sum(len(distinct) for _, distinct in shares), np.int32)
     try:
-        keys = number_objects(chain.from_iterable(distinct for _, distinct in spans), shared, 0)
+        keys = number_objects(chain.from_iterable(distinct for _, distinct in shares), shared, 0)
     except ValueError:
-        rows = (distinct[code] for span, distinct in spans for code in span)
+        rows = (distinct[code] for span, distinct in shares for code in span)
         number_objects(rows, np.empty_like(codes), 0)  # raises again, with the row's own number
         raise
-    for span, distinct in spans:
-        renumbered, shared = shared[: len(distinct)], shared[len(distinct) :]
-        if not np.array_equal(renumbered, np.arange(len(distinct))):
-            for start in range(0, len(span), CHUNK):
-                span[start : start + CHUNK] = renumbered.take(span[start : start + CHUNK])
+    mappings = np.split(shared, np.cumsum([len(distinct) for _, distinct in shares]))
+    for (span, distinct), mapping in zip(shares, mappings, strict=False):
+        if not np.array_equal(mapping, np.arange(len(distinct))):
+            in_threads(partial(_recode, span, mapping), len(span), ROWS_PER_THREAD)
     return keys, codes
+
+
+def _recode(codes: Codes, mapping: Codes, first: int, end: int) -> None:
+    for start, stop in spans(first, end, CHUNK):
+        codes[start:stop] = mapping.take(codes[start:stop], mode="wrap")
 
 
 def number_integers(integers: Callable[[int, int], Integers], codes: Codes) -> Integers:
     """Number what `integers(start, stop)` gives, a chunk at a time."""
     numbering = Numbering()
-    for start in range(0, len(codes), CHUNK):
-        stop = min(start + CHUNK, len(codes))
+    for start, stop in spans(0, len(codes), CHUNK):
         numbering.encode(integers(start, stop), codes[start:stop])
     return np.frombuffer(numbering.keys(), np.int64)
 
@@ -103,5 +108,7 @@ def _number_polars(piece: Any, codes: Codes, first: int) -> Sequence[Any]:
     if piece.dtype.is_integer() and not piece.null_count():
         return _number(piece.to_numpy(), codes, first)
     if find_spec("pyarrow"):
-        return _number_arrow(piece.to_arrow(), codes)
+        return _number_arrow(
+            piece.to_arrow(compat_level=sys.modules["polars"].CompatLevel.newest()), codes
+        )
     return number_objects(piece.to_list(), codes, first)

@@ -3,9 +3,12 @@
 No method runs Python code between reading and writing, so threads need no lock.
 """
 
+from datetime import datetime
+
 import cython
 from cython import Py_ssize_t, bint, double
 from cython.cimports.cpython.bytearray import PyByteArray_Resize
+from cython.cimports.cpython.object import Py_TYPE
 from cython.cimports.libc.math import floor
 from cython.cimports.libc.stdint import int32_t, int64_t
 from cython.cimports.streamr2.accumulators.rows import Row, read_row
@@ -148,10 +151,12 @@ class Table:
         keys: list = list(self._slots)
         packed: bytearray = bytearray(8 * len(names) * len(keys))
         values = cython.cast(cython.p_double, cython.cast(cython.p_char, packed))
+        properties: list = [vars(Metrics)[name] for name in names]
         for slot in range(len(keys)):
             cursor.state = self.at(slot)[0]
             for i in range(len(names)):
-                values[i * len(keys) + slot] = getattr(cursor, names[i])
+                reader = properties[i]
+                values[i * len(keys) + slot] = Py_TYPE(reader).tp_descr_get(reader, cursor, None)
         return keys, packed
 
 
@@ -208,6 +213,8 @@ class TimeTable(Table):
         verdict = read_row(cython.address(row), y_true, y_pred, weight, self._omit)
         if verdict == MASKED:
             return
+        if type(time) is datetime:
+            time = times.datetime_seconds(time)
         if not ((type(time) is float or type(time) is int) and earliest <= time < latest):
             time = times.whole_seconds(time, "time", self._omit)
         if time is None:

@@ -41,13 +41,17 @@ def duration_text(seconds: int) -> str:
     return next(f"{seconds // size}{unit}" for unit, size in UNITS.items() if seconds % size == 0)
 
 
+def datetime_seconds(time: datetime) -> float:
+    since = time - (NAIVE_EPOCH if time.tzinfo is None else EPOCH)
+    return since.days * DAY + since.seconds + (0.5 if since.microseconds else 0)
+
+
 def epoch_seconds(time: Any) -> float:
     """NaN if missing. Beside a whole second, the fraction is only good for rounding up or down."""
     if hasattr(time, "as_py"):  # an Arrow scalar
         time = time.as_py()
     if isinstance(time, datetime) and time == time:  # pandas' NaT is a datetime too
-        since = time - (NAIVE_EPOCH if time.utcoffset() is None else EPOCH)
-        return since.days * DAY + since.seconds + (0.5 if since.microseconds else 0)
+        return datetime_seconds(time)
     if isinstance(time, date) and time == time:
         return (time - EPOCH.date()).days * DAY
     if isinstance(time, np.datetime64):

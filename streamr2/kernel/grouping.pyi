@@ -17,3 +17,11 @@ def sort_by_code(
     ordered: NDArray[np.float64],
     ends: NDArray[np.int32],
 ) -> None: ...
+def add_by_code(
+    codes: NDArray[np.int32],
+    y_true: NDArray[np.float64],
+    y_pred: NDArray[np.float64],
+    weight: NDArray[np.float64] | None,
+    omit: bool,
+    packed: bytearray,
+) -> None: ...

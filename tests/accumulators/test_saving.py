@@ -8,6 +8,7 @@ import pytest
 from oracle import P, Y
 
 import streamr2 as sr
+import streamr2.river
 
 SAMPLES = Path(__file__).with_name("saved")
 

@@ -32,6 +32,7 @@ class Revertible(Journal, Window, saved_as="Revertible"):
             "state": as_records(state).reshape(()),
             "rows": as_rows(rows),
             "reverting": reverting,
+            "repeat": list(self._repeat() or ()),
         }
 
     @classmethod
@@ -40,7 +41,7 @@ class Revertible(Journal, Window, saved_as="Revertible"):
         if fields["reverting"]:
             restored._grow_tree()
         restored._feed(*read_rows(fields["rows"]), 0)
-        restored._resume(read_states(fields["state"], 1))
+        restored._resume(read_states(fields["state"], 1), tuple(fields["repeat"]) or None)
         return restored
 
 

@@ -115,12 +115,16 @@ def test_rivers_time_rolling_is_exact_with_ties_and_late_rows(rows):
         assert_exact(window.accumulator, [row[1:] for row in held])
 
 
-def test_rivers_rolling_carries_on_after_a_refused_row():
-    window = fed(utils.Rolling(R2, 4), ROWS[:5])
+@pytest.mark.parametrize("first_rows", [(1, 2, 3), (1, 1, 3)])
+@pytest.mark.parametrize("carry", [lambda window: window, copy.deepcopy])
+def test_rivers_rolling_carries_on_after_a_refused_row(first_rows, carry):
+    window = utils.Rolling(metrics.base.Metrics, 3, metrics=[MSE(), MAE()])
+    fed(window, [(y, 0) for y in first_rows])
     for _ in range(2):
         with pytest.raises(ValueError, match="missing"):
             window.update(40, None)
-    assert fed(window, ROWS[5:]).get() == pytest.approx(91 / 107, rel=1e-14)
+    for metric in fed(carry(window), [(4, 0)]).obj:
+        assert_exact(metric.accumulator, [(y, 0) for y in (*first_rows[1:], 4)])
 
 
 def test_the_journal_is_bounded_and_revert_then_names_the_way_out():

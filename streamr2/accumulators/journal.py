@@ -2,6 +2,7 @@
 
 from array import array
 from itertools import chain
+from threading import get_ident
 
 import cython
 from cython import Py_ssize_t, double
@@ -20,6 +21,9 @@ from cython.cimports.streamr2.kernel.state import (
 
 LIMIT = 250_000
 limit = cython.declare(Py_ssize_t, LIMIT)
+# Shared by all journals, since in a bundle of metrics only the first sees a refused row.
+refusals = cython.declare(cython.longlong, 0)
+refusing_thread = cython.declare(object, None)
 
 
 @cython.cclass
@@ -37,18 +41,21 @@ class Journal(Running):
     nodes: cython.pointer[State]  # n is -1 in a node that is out of date
     changed: cython.bint
     last_reverted: tuple
-    refused: cython.bint
+    refusals_seen: cython.longlong  # as of that revert
 
     def __cinit__(self):
         self.log = bytearray()
 
     def update(self, y_true: object, y_pred: object, weight: object = 1.0) -> None:
+        global refusals, refusing_thread
         row = cython.declare(Row)
-        self.refused = True
-        self.take(
-            cython.address(row), read_row(cython.address(row), y_true, y_pred, weight, self._omit)
-        )
-        self.refused, self.last_reverted = False, None
+        try:
+            verdict = read_row(cython.address(row), y_true, y_pred, weight, self._omit)
+            self.take(cython.address(row), verdict)
+        except ValueError:
+            refusals, refusing_thread = refusals + 1, get_ident()
+            raise
+        self.last_reverted = None
 
     @cython.cfunc
     @cython.exceptval(-1, check=False)
@@ -72,8 +79,7 @@ class Journal(Running):
         if read_row(cython.address(row), y_true, y_pred, weight, self._omit) != COUNTED:
             return
         key: tuple = (row.y_true, row.y_pred, row.weight)
-        # river's Rolling reverts before it updates, and reverts again if that update was refused.
-        if self.refused and key == self.last_reverted:
+        if self.refusals_seen != refusals and key == self._repeat():
             return
         if self.leaves is None:
             self._grow_tree()
@@ -84,14 +90,24 @@ class Journal(Running):
         self.clear_leaf(leaves.pop())
         if not leaves:
             del self.leaves[key]
-        self.refused, self.last_reverted = False, key
+        self.refusals_seen, self.last_reverted = refusals, key
+
+    def _repeat(self) -> tuple | None:
+        """The row that river is about to revert a second time, if any.
+
+        Its Rolling reverts before it updates, and reverts again if that update was refused.
+        """
+        refused = self.refusals_seen < 0 or (
+            self.refusals_seen != refusals and refusing_thread == get_ident()
+        )
+        return self.last_reverted if refused else None
 
     def _grow_tree(self) -> None:
         """Move every row into a tree with room for more."""
         if self.leaves is None and self.log is None:
             raise ValueError(
                 f"cannot revert after more than {LIMIT:,} rows without a revert; "
-                "for an exact window of any size, give the metric window=N"
+                "for larger windows, give the metric window=N or use streamr2.Timeline"
             )
         rows: list = self._rows()
         width: Py_ssize_t = 1 << len(rows).bit_length()
@@ -152,8 +168,9 @@ class Journal(Running):
         rows = array("d", chain.from_iterable(self._rows()))
         return pack(self.read(), 1), rows.tobytes(), True
 
-    def _resume(self, packed: bytes) -> None:
+    def _resume(self, packed: bytes, repeat: tuple | None) -> None:
         """Take up the saved state, once the saved rows have been fed in again."""
+        self.refusals_seen, self.last_reverted = -1, repeat
         fed = self.read().n
         clear(cython.address(self.state))
         self._absorb(packed)

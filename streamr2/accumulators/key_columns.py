@@ -76,11 +76,14 @@ def _number(piece: Any, codes: Codes, first: int) -> Sequence[Any]:
         return list(values) if piece.dtype.kind == "M" else values.tolist()
     if is_from("pandas.api.extensions", piece, "ExtensionArray"):
         indices, distinct = piece.factorize()
-        return _renumber(indices, distinct.tolist(), codes)
+        return _renumber(indices, lambda used: distinct.take(used).tolist(), codes)
     if is_from("polars", piece, "Series") and not piece.dtype.is_nested():
         return _number_polars(piece, codes, first)
     if is_from("pyarrow", piece, "Array", "ChunkedArray") and not piece.type.num_fields:
-        return _number_arrow(piece, codes)
+        try:
+            return _number_arrow(piece, codes)
+        except (ValueError, NotImplementedError):  # a type that Arrow cannot encode
+            piece = piece.to_pylist()
     if type(piece) is np.ndarray and piece.dtype.kind in "UT":
         piece = piece.tolist()
     return number_objects(piece, codes, first)
@@ -95,19 +98,31 @@ def _number_arrow(piece: Any, codes: Codes) -> list[Any]:
     if not chunks:
         return []
     indices = np.concatenate([c.indices.cast("int32").fill_null(-1).to_numpy() for c in chunks])
-    return _renumber(indices, chunks[-1].dictionary.to_pylist(), codes)
+    return _renumber(indices, partial(_arrow_values, chunks[-1].dictionary), codes)
 
 
-def _renumber(indices: NDArray[Any], dictionary: list[Any], codes: Codes) -> list[Any]:
+def _arrow_values(dictionary: Any, used: Integers) -> list[Any]:
+    if len(dictionary) > 8 * len(used):  # `take` would do, but not for Polars' string views
+        return [dictionary[i].as_py() for i in used.tolist()]
+    return list(map(dictionary.to_pylist().__getitem__, used.tolist()))
+
+
+def _renumber(
+    indices: NDArray[Any], look_up: Callable[[Integers], list[Any]], codes: Codes
+) -> list[Any]:
     """Put a library's own codes, with -1 for null, in order of arrival."""
     order = number_integers(lambda a, b: indices[a:b].astype(np.int64), codes)
-    return [None if i < 0 else dictionary[i] for i in order.tolist()]
+    keys = look_up(order[order >= 0])
+    for null in np.flatnonzero(order < 0):
+        keys.insert(null, None)
+    return keys
 
 
 def _number_polars(piece: Any, codes: Codes, first: int) -> Sequence[Any]:
-    if piece.dtype.is_integer() and not piece.null_count():
+    exotic = str(piece.dtype) in ("Object", "Int128", "UInt128")
+    if piece.dtype.is_integer() and not piece.null_count() and not exotic:
         return _number(piece.to_numpy(), codes, first)
-    if find_spec("pyarrow"):
+    if find_spec("pyarrow") and not exotic:
         return _number_arrow(
             piece.to_arrow(compat_level=sys.modules["polars"].CompatLevel.newest()), codes
         )

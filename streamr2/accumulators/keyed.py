@@ -1,5 +1,6 @@
 """What the containers of many states share: merging, saving, and reading as columns."""
 
+from datetime import UTC, datetime
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,10 @@ class Keyed(Table, Mergeable):
         keys, packed = self._columns(SUMMARY)
         columns = dict(zip(SUMMARY, np.frombuffer(packed).reshape(len(SUMMARY), -1), strict=True))
         counts = {name: columns[name].astype(np.int64) for name in ("n", "n_skipped")}
+        if datetime in (kinds := set(map(type, keys))) and kinds <= {datetime, type(None)}:
+            offsets = {key.utcoffset() for key in keys if key}
+            if len(offsets) > 1 and None not in offsets:  # a dataframe's column has one zone
+                keys = [key and key.astimezone(UTC) for key in keys]
         return {key_name: keys} | columns | counts
 
     def _fields(self) -> Fields:

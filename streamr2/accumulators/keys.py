@@ -47,7 +47,7 @@ def as_key(value: Any, name: str) -> Key:
         return as_key(value[()] if isinstance(value, np.ndarray) else value.item(), name)
     raise ValueError(
         f"{name} is {reprlib.repr(value)} ({type(value).__name__}); a key is a str, int, bool, "
-        "date, datetime (to the microsecond), None, or a tuple of those"
+        "date, datetime (to the microsecond), None, or a tuple of those; convert others to text"
     )
 
 

@@ -3,6 +3,7 @@
 import math
 import time as clock
 from datetime import UTC, timedelta, tzinfo
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from streamr2.accumulators.columns import as_column, as_floats
 from streamr2.accumulators.grouped import Grouped
 from streamr2.accumulators.key_columns import Codes, Integers, number_integers, number_rows
 from streamr2.accumulators.keyed import Keyed
-from streamr2.accumulators.keys import as_key
+from streamr2.accumulators.keys import Key, as_key
 from streamr2.accumulators.rows import own_update
 from streamr2.accumulators.saving import Fields
 from streamr2.accumulators.states import STATE
@@ -106,15 +107,21 @@ class Timeline(TimeTable, Keyed, saved_as="Timeline"):
         """The periods that have rows, in order, keyed by their start on the clock of `tz`."""
         seconds, zone = self._count(period, "period") * self._width, _zone(tz)
         buckets = self._in_use()
-        starts = [times.period_start(b * self._width, seconds, self._width, zone) for b in buckets]
+        # Periods begin on this grid, so buckets within one step of it share their period.
+        grid = seconds if zone is UTC else math.lcm(self._width, math.gcd(seconds, 900))
+
+        @cache
+        def start(step: int) -> Key:
+            return as_key(times.period_start(step * grid, seconds, self._width, zone), "start")
+
         series = Grouped()
         series._omit = self._omit
-        series._absorb([as_key(start, "start") for start in starts], self._gather(buckets))
+        series._absorb([start(b * self._width // grid) for b in buckets], self._gather(buckets))
         return series
 
     def drop_before(self, time: object) -> None:
         """Forget the buckets that end at or before `time`."""
-        self._drop_before(math.floor(times.checked_seconds(time, "time")) // self._width)
+        self._drop_before(math.floor(times.checked_seconds(time, "the cut-off")) // self._width)
 
     def _in_use(self) -> list[int]:
         return sorted(bucket for bucket in list(self._slots) if bucket is not None)

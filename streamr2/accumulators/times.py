@@ -27,7 +27,7 @@ def duration_seconds(duration: Duration, name: str) -> int:
             seconds = round(float(match[1]) * UNITS[match[2][0].lower()], 6)
     elif isinstance(duration, timedelta):
         seconds = duration.total_seconds()
-    elif isinstance(duration, np.timedelta64):
+    elif isinstance(duration, np.timedelta64) and duration.dtype.name[-2] not in "MY":
         seconds = float(duration / np.timedelta64(1, "s"))
     if not (0 < seconds <= LATEST - EARLIEST and seconds.is_integer()):
         raise ValueError(
@@ -72,7 +72,10 @@ def checked_seconds(time: Any, name: str, may_be_missing: bool = False) -> float
     if EARLIEST <= seconds < LATEST or (may_be_missing and math.isnan(seconds)):
         return seconds
     if math.isnan(seconds):
-        raise ValueError(f'{name} is NaN or missing; pass nan_policy="omit" to skip such rows')
+        hint = (
+            "" if name in ("end", "the cut-off") else '; pass nan_policy="omit" to skip such rows'
+        )
+        raise ValueError(f"{name} is NaN or missing{hint}")
     message = f"{name} is {seconds:.15g} seconds from 1970, outside the years 1 to 9999"
     for unit, power in (("milliseconds", 3), ("microseconds", 6), ("nanoseconds", 9)):
         if abs(seconds) < 10 ** (power + 11):
@@ -125,15 +128,16 @@ def period_start(seconds: int, period: int, bucket: int, zone: tzinfo) -> dateti
     """Where the period holding a bucket starts, by the zone's clock."""
     now = local_time(seconds, zone)
     offset = int((now.utcoffset() or timedelta()).total_seconds())
-    # Offsets from before standard time fit no bucket; one stray old stamp must not block the rest.
-    if offset % bucket and offset % 900 == 0:
+    # Old clocks had odd offsets, and a stray old stamp should not block the rest without need.
+    straddles = (seconds + offset) % period + bucket > period
+    if offset % bucket and offset % 900 == 0 and (straddles or now.year >= 2000):
         raise ValueError(
             f"{duration_text(bucket)} buckets do not line up with the clock in {zone}, "
-            f"which is at UTC{now:%z}; use buckets that divide that offset"
+            f"which on {now:%Y-%m-%d} is at UTC{now:%z}; use buckets that divide that offset"
         )
     on_clock = min(max((seconds + offset) // period * period, EARLIEST + DAY), LATEST - DAY)
-    # An hour that the clock repeats is two periods; a day stays one.
-    start = (NAIVE_EPOCH + timedelta(seconds=on_clock)).replace(
-        tzinfo=zone, fold=now.fold if period < DAY else 0
-    )
-    return start.astimezone(UTC).astimezone(zone)  # moves a skipped time to the one shown instead
+    start = (NAIVE_EPOCH + timedelta(seconds=on_clock)).replace(tzinfo=zone)
+    # Where the clock repeats the start, a short period begins twice; a day stays one.
+    first, second = (start.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
+    again = period < DAY and first < second <= now.astimezone(UTC)
+    return (second if again else first).astimezone(zone)

@@ -1,9 +1,8 @@
 """Metrics of the recent rows: a hard window, and a fading one."""
 
 import math
-import operator
-from numbers import Real
-from typing import Self
+from numbers import Integral, Real
+from typing import NoReturn, Self
 
 from streamr2.accumulators.accumulator import Accumulator, snapshot
 from streamr2.accumulators.base import NanPolicy, Scores, omits
@@ -21,6 +20,9 @@ class Window(Scores, Saveable):
         """The window as it stands, as a read-only Accumulator that can be merged."""
         return snapshot(self._packed(), self._omit)
 
+    def __add__(self, other: object) -> NoReturn:
+        raise TypeError("windows do not merge; merge their snapshot()s instead")
+
 
 @own_update
 class Rolling(Queue, Window, saved_as="Rolling"):
@@ -35,8 +37,8 @@ class Rolling(Queue, Window, saved_as="Rolling"):
     __slots__ = ("__weakref__",)
 
     def __init__(self, size: int, *, nan_policy: NanPolicy = "raise") -> None:
-        if operator.index(size) < 1:
-            raise ValueError(f"size is {size}; a window holds at least one row")
+        if not isinstance(size, Integral) or size < 1:
+            raise ValueError(f"a window's size is {size!r}; it must be an integer, 1 or more")
         self._size, self._omit = size, omits(nan_policy)
 
     @property

@@ -1,16 +1,34 @@
 """The `streamr2` command."""
 
+import io
+import signal
 import sys
 
 from streamr2.integrations.extras import require
 
 
+class WithoutPandas:
+    """PyArrow imports pandas if it can, which would double the start-up time."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the streamr2 command does not use pandas", name=name)
+
+
 def main() -> None:
     try:
-        require("cli", "duckdb", "pyarrow", "rich", "typer")
+        require("cli", "duckdb", "matplotlib", "pyarrow", "rich", "typer")
     except ModuleNotFoundError as error:
         print(f"streamr2: {error}", file=sys.stderr)
         sys.exit(2)
-    from streamr2.cli.commands import app
+    if hasattr(signal, "SIGPIPE"):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly when the reader has gone
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.meta_path.insert(0, WithoutPandas())
+    try:
+        from streamr2.cli.commands import app
 
-    app(prog_name="streamr2")
+        app(prog_name="streamr2")
+    except KeyboardInterrupt:
+        sys.exit(130)

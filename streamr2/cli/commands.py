@@ -1,58 +1,178 @@
-"""The commands and their options."""
+"""The commands and their options. Heavy imports wait until needed, so that --help is quick."""
 
-import json
-import math
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+from streamr2 import __version__
+from streamr2.accumulators.scorecard import Columns, Scorecard
+from streamr2.accumulators.times import duration_seconds, duration_text
+from streamr2.cli.text import printable
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 
 class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
+    table = "table"
+    json = "json"
+    csv = "csv"
+
+
+class DateOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+    ymd = "ymd"
+
+
+def column(help: str) -> typer.models.OptionInfo:
+    return Option(metavar="COL", help=help)  # type: ignore[no-any-return]
+
+
+FormatOption = Annotated[Format, Option(help="JSON and CSV have every row, at full precision.")]
+Features = Annotated[int | None, Option(min=0, metavar="P", help="Also give adjusted R².")]
+FailUnder = Annotated[
+    float | None, Option(metavar="R2", help="Exit 1 if a model's overall R² is lower or undefined.")
+]
+
+
+def show_version(asked: bool) -> None:
+    if asked:
+        print(f"streamr2 {__version__}")
+        raise typer.Exit
 
 
 @app.callback()
-def streamr2() -> None:
-    """Score regression models from their prediction logs."""
+def streamr2(
+    version: Annotated[
+        bool, Option("--version", callback=show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Score regression models from their prediction logs.
+
+    \b
+    Example:
+      streamr2 score log.csv --true actual --pred forecast
+    """
 
 
 @app.command()
 def score(
-    file: Path,
-    true: Annotated[str, typer.Option(metavar="COL", help="The actual values.")],
-    pred: Annotated[list[str], typer.Option(metavar="COL", help="A model's predictions.")],
-    format: Format = Format.TABLE,
+    files: Annotated[
+        list[str],
+        Argument(
+            metavar="FILE...",
+            help="CSV, TSV, Parquet or JSON Lines, gzipped or not; "
+            "globs; folders; - for standard input.",
+        ),
+    ],
+    true: Annotated[str, column("The actual values.")],
+    pred: Annotated[list[str], column("A model's predictions. Repeat it to compare models.")],
+    weight: Annotated[str | None, column("Row weights; 0 masks a row.")] = None,
+    by: Annotated[str | None, column("Score each group.")] = None,
+    time: Annotated[str | None, column("The rows' times.")] = None,
+    every: Annotated[
+        str | None, Option(metavar="1d", help="Score each UTC period, such as 5m, 1h or 7d.")
+    ] = None,
+    n_features: Features = None,
+    missing: Annotated[
+        list[str] | None,
+        Option(metavar="TEXT", help="Another marker of a missing value, such as -999."),
+    ] = None,
+    sep: Annotated[
+        str | None, Option(metavar="C", help="The field separator, if it is not found.")
+    ] = None,
+    decimal: Annotated[str | None, Option(metavar="C", help="The decimal mark: . or ,")] = None,
+    date_order: Annotated[
+        DateOrder | None, Option(help="How to read dates such as 01/02/2024.")
+    ] = None,
+    format: FormatOption = Format.table,
+    plot: Annotated[
+        Path | None, Option(metavar="OUT.png", help="Draw a figure, as PNG or SVG.")
+    ] = None,
+    fail_under: FailUnder = None,
 ) -> None:
-    """Print each model's metrics, and why its R² is below 1."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    """Print each model's metrics, and why its R² is below 1.
 
-    from streamr2.integrations.files import score_file
+    \b
+    Example:
+      streamr2 score log.csv --true actual --pred old --pred new \\
+        --time stamp --every 1d --plot scores.png
+    """
+    with clear_errors():
+        from streamr2.cli.scoring import score_files
 
+        sep = "\t" if sep in ("\\t", "tab") else sep
+        for wrong, rule in [
+            (every and not time, "--every needs --time"),
+            (time and not every and not plot, "--time needs --every, such as --every 1d"),
+            (sep is not None and (len(sep) != 1 or sep in '"\r\n'), "--sep must be one character"),
+            (decimal not in (None, ".", ","), "--decimal must be . or ,"),
+            (
+                plot and plot.suffix.lower() not in (".png", ".svg"),
+                "--plot must end in .png or .svg",
+            ),
+            (plot and not plot.parent.is_dir(), "--plot names a folder that does not exist"),
+            ("" in (true, *pred, weight, by, time), "a column's name cannot be empty"),
+        ]:
+            if wrong:
+                raise ValueError(rule)
+        every = every and duration_text(duration_seconds(every, "--every"))
+        columns = Columns(
+            true, list(dict.fromkeys(pred)), weight, by, time, every, sorted(set(missing or []))
+        )
+        card, sample = score_files(files, columns, sep, decimal, date_order, sampled=bool(plot))
+        if plot:
+            from streamr2.cli.figure import draw
+
+            draw(card, sample).savefig(plot)
+        finish(card, format, n_features, fail_under)
+
+
+def finish(
+    card: Scorecard, format: Format, n_features: int | None, fail_under: float | None
+) -> None:
+    from streamr2.cli import report
+
+    {"table": report.print_tables, "json": report.print_json, "csv": report.print_csv}[format](
+        card, n_features
+    )
+    if fail_under is not None:
+        failed = {model: acc.r2 for model, acc in card.totals().items() if not acc.r2 >= fail_under}
+        for model, r2 in failed.items():
+            verdict = "is undefined" if r2 != r2 else f"of {r2:.6g} is below {fail_under:g}"
+            typer.echo(printable(f"streamr2: {model}: R² {verdict}"), err=True)
+        raise typer.Exit(1 if failed else 0)
+
+
+@contextmanager
+def clear_errors() -> Iterator[None]:
+    """Bad input gets one line and status 2; Ctrl-C gets status 130."""
+    interrupts = []
+
+    def interrupt(*_: object) -> None:
+        interrupts.append(True)  # DuckDB may turn the exception into one of its own
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGINT, interrupt)
     try:
-        scores = score_file(file, true, pred)
-    except ValueError as error:
-        typer.echo(f"streamr2: {error}", err=True)
-        raise typer.Exit(2) from None
-    if format == Format.JSON:
-        records = [
-            {"model": model}
-            | {k: v if math.isfinite(v) else None for k, v in acc.summary().items()}
-            for model, acc in scores.items()
-        ]
-        print(json.dumps(records, indent=2))
-        return
-    table = Table("model", "rows", "skipped", "R²", "r²", "RMSE", "MAE", "bias", box=None)
-    for model, acc in scores.items():
-        metrics = (acc.r2, acc.pearson_r2, acc.rmse, acc.mae, acc.bias)
-        table.add_row(Text(model), str(acc.n), str(acc.n_skipped), *(f"{m:.4g}" for m in metrics))
-    console = Console()
-    console.print(table)
-    for model, acc in scores.items():
-        console.print(Text(f"\n{model}: {acc.diagnose()}"))
+        yield
+    except (ValueError, OSError) as error:
+        if not interrupts:
+            typer.echo(printable(f"streamr2: {error}"), err=True)
+            raise typer.Exit(2) from None
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        if interrupts:
+            raise typer.Exit(130)

@@ -122,3 +122,20 @@ def test_a_row_without_a_time_is_skipped_or_masked():
     line = sr.from_dict(line.to_dict())
     assert (line.total().n, line.n_skipped, len(line.series("1m"))) == (1, 2, 1)
     assert timeline([0, np.nan, 1e18], weight=[1, 0, 0]).total().n == 1
+
+
+@pytest.mark.parametrize("zone", ["Europe/Paris", "America/Havana"])
+@pytest.mark.parametrize("period", ["2h", "3h", "6h", "1d"])
+def test_periods_never_interleave_when_the_clock_goes_back(zone, period):
+    series = timeline(np.arange("2024-10-26", "2024-11-05", dtype="M8[h]"), "1h").series(
+        period, zone
+    )
+    first = 0
+    for rows in series.values():
+        assert rows.mean_true == first + (rows.n - 1) / 2
+        first += rows.n
+    assert pd.DataFrame(series.to_columns())["key"].dt.year.eq(2024).all()
+
+
+def test_a_stamp_of_zero_does_not_block_a_zone_whose_offset_has_changed():
+    assert len(timeline([0, 1.7e9], "1h").series("1d", "Asia/Singapore")) == 2

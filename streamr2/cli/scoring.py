@@ -1,0 +1,62 @@
+"""Scores the files one after another, with a progress bar on a terminal."""
+
+import copy
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from streamr2.accumulators.scorecard import Columns, Scorecard
+from streamr2.cli.sample import Sample
+from streamr2.integrations.files.reader import Again, Reader, blamed_on
+from streamr2.integrations.files.sources import find_sources
+
+
+def score_files(
+    files: list[str],
+    columns: Columns,
+    separator: str | None,
+    decimal: str | None,
+    date_order: str | None,
+    sampled: bool,
+) -> tuple[Scorecard, Sample]:
+    total, sample = Scorecard(columns), Sample(len(columns.pred))
+    with ExitStack() as cleanup:
+        sources = find_sources(files, cleanup)
+        reader = Reader(sources, columns, cleanup, separator, decimal, date_order)
+        sizes = [source.path.stat().st_size for source in sources]
+        show_progress, done = progress_bar(sum(sizes), cleanup), 0
+        for source, size in zip(sources, sizes, strict=True):
+            while True:
+                card, trial = Scorecard(columns), copy.copy(sample)
+                try:
+                    with blamed_on(source):
+                        for batch in reader.batches(source):
+                            card.add(batch)
+                            if sampled:
+                                trial.add(batch)
+                            show_progress(done + size * reader.progress())
+                    break
+                except Again:
+                    continue
+            total += card
+            sample, done = trial, done + size
+    return total, sample
+
+
+def progress_bar(total: int, cleanup: ExitStack) -> Callable[[float], None]:
+    """The bar appears after a second, and leaves nothing behind."""
+    if not sys.stderr.isatty():
+        return lambda done: None
+    from rich.console import Console
+    from rich.progress import Progress
+
+    bar = Progress(console=Console(stderr=True), transient=True)
+    task, appears = bar.add_task("scoring", total=total), time.monotonic() + 1
+
+    def show(done: float) -> None:
+        if not bar.live.is_started and time.monotonic() > appears:
+            cleanup.enter_context(bar)
+        bar.update(task, completed=done)
+
+    return show

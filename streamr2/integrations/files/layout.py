@@ -1,0 +1,188 @@
+"""Finds the wanted columns in a file, and writes the SQL that reads them."""
+
+import csv
+import difflib
+import glob
+import io
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from streamr2.integrations.files.sources import Source
+
+HEAD_LINES = 1000  # the header must stand within these
+HEAD_CHARACTERS = 1 << 20
+MOST_ODD_LINES = 100_000
+SEPARATORS = (",", ";", "\t", "|", " ")
+
+
+def literal(text: str | None) -> str:
+    return "null::varchar" if text is None else "'" + text.replace("'", "''") + "'"
+
+
+@dataclass
+class Layout:
+    """A file as a table with the columns c0, c1..., so that no name from it enters a query."""
+
+    reader: str
+    names: list[str]
+    types: list[str]
+    separator: str | None = None  # only delimited text has one
+    title_lines: int = 0
+    untidy: bool = (
+        False  # after a quote in a title, or at a new kind of line end, DuckDB loses rows
+    )
+    partitions: dict[str, str | None] = field(default_factory=dict)
+
+    @property
+    def table(self) -> str:
+        return f"{self.reader} as file({', '.join(f'c{i}' for i in range(len(self.names)))})"
+
+    def column(self, wanted: str) -> tuple[str, str]:
+        """The SQL for a column, and its type."""
+        found = matches(wanted, self.names)
+        if len(found) > 1:
+            raise ValueError(f"{len(found)} columns are named {wanted!r}; rename all but one")
+        if found:
+            return f"c{found[0]}", self.types[found[0]]
+        if found := matches(wanted, self.partitions):
+            return literal(list(self.partitions.values())[found[0]]), "VARCHAR"
+        names = {folded(name): name for name in [*self.names, *self.partitions] if name.strip()}
+        near = [name for name in names if folded(wanted) in name and len(wanted) > 2]
+        near = list(dict.fromkeys(difflib.get_close_matches(folded(wanted), names) + near))
+        shown = ", ".join(f"{names[name]!r:.60}" for name in (near or list(names))[:12])
+        hint = f"did you mean {shown}?" if near else f"its columns are {shown}"
+        more = " and more" if not near and len(names) > 12 else ""
+        lone = "; if that is several, pass --sep" if self.separator and len(names) == 1 else ""
+        raise ValueError(f"no column {wanted!r}; {hint}{more}{lone}")
+
+
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def matches(wanted: str, names: Iterable[str]) -> list[int]:
+    """Where `wanted` stands; letter case and stray spaces count only to break a tie."""
+    near = {i: name for i, name in enumerate(names) if folded(name) == folded(wanted)}
+    return [i for i, name in near.items() if name.strip() == wanted.strip()] or list(near)
+
+
+def find_layout(database: Any, source: Source, wanted: list[str], separator: str | None) -> Layout:
+    magic = source.magic()
+    path = literal(glob.escape(str(source.path))) + ", hive_partitioning=false"
+    if magic == b"PK\3\4":
+        raise ValueError("this is a zip archive or a workbook; unpack it, or save it as CSV")
+    if magic == b"PAR1":
+        reader = f"read_parquet({path})"
+        columns = database.sql(f"describe from {reader}").fetchall()
+        layout = Layout(reader, [c[0] for c in columns], [c[1] for c in columns])
+    else:
+        path += f", compression='{'gzip' if source.is_gzip() else 'uncompressed'}'"
+        with source.text() as text:
+            lines = io.StringIO(text.read(HEAD_CHARACTERS)).readlines()[:HEAD_LINES]
+            mixed_line_ends = isinstance(text.newlines, tuple)
+        start = next((line.strip() for line in lines if line.strip()), None)
+        if start is None:
+            raise ValueError("the file is empty")
+        if re.match(r'\[\s*(\{|$)|\{\s*("|$)', start):
+            layout = _json_layout(database, path, wanted)
+        else:
+            inside = [name for name in wanted if not matches(name, source.partitions)]
+            layout = _text_layout(path, lines, inside, separator)
+            layout.untidy |= mixed_line_ends
+    layout.partitions = source.partitions
+    return layout
+
+
+def _json_layout(database: Any, path: str, wanted: list[str]) -> Layout:
+    path += ", format='auto'"
+    for limit in (f"limit {HEAD_LINES}", ""):  # a key may first appear late
+        keys = (
+            f"select distinct unnest(json_keys(json)) from (from read_json_objects({path}) {limit})"
+        )
+        names = sorted(name for (name,) in database.sql(keys).fetchall())
+        if all(matches(name, names) for name in wanted):
+            names = list(dict.fromkeys(names[i] for name in wanted for i in matches(name, names)))
+            break
+    if len(set(map(folded, names))) < len(names):
+        raise ValueError("some of its keys differ only in letter case; rename them")
+    columns = ", ".join(f"{literal(name)}: 'varchar'" for name in names)
+    return Layout(
+        f"read_json({path}, records=true, columns={{{columns}}})", names, ["VARCHAR"] * len(names)
+    )
+
+
+def _text_layout(path: str, lines: list[str], wanted: list[str], separator: str | None) -> Layout:
+    """The header is the line that names the wanted columns.
+
+    DuckDB's sniffer, which cannot know them, may take rows of data for a title and drop them.
+    """
+    best: tuple[tuple[int, ...], int, str, list[str]] | None = None
+    for delimiter in [separator] if separator else SEPARATORS:
+        for number, line in enumerate(lines):
+            first = line.lstrip("# ") if line.startswith("#") else line  # as numpy.savetxt writes
+            rows = csv.reader(
+                [first, *lines[number + 1 : number + 9]],
+                delimiter=delimiter,
+                skipinitialspace=delimiter != " ",
+            )
+            names = next(rows, [])
+            present = set(map(folded, names))
+            found = sum(folded(name) in present for name in wanted)
+            rank = (found, delimiter != " ", first is line, len(names) if not found else 0)
+            if best is None or rank > best[0]:
+                best = rank, number, delimiter, names
+            if rank[:3] == (len(wanted), True, True):
+                break
+        assert best is not None
+        if best[0][:3] == (len(wanted), True, True):
+            break
+    assert best is not None
+    _, skip, delimiter, names = best
+    while len(names) > 1 and not names[-1] and delimiter == " ":
+        names.pop()
+    if delimiter == " " and "" in names:
+        raise ValueError(
+            "its columns are aligned with runs of spaces; put one separator between them"
+        )
+    columns = ", ".join(f"'c{i}': 'varchar'" for i in range(len(names)))
+    reader = (
+        f"read_csv({path}, auto_detect=false, skip={skip}, header=true, columns={{{columns}}}, "
+        f"""delim={literal(delimiter)}, quote='"', escape='"', """
+        f"store_rejects=true, rejects_limit={MOST_ODD_LINES})"
+    )
+    return Layout(
+        reader,
+        names,
+        ["VARCHAR"] * len(names),
+        delimiter,
+        skip,
+        untidy='"' in "".join(lines[:skip]),
+    )
+
+
+def check_odd_lines(database: Any, layout: Layout) -> None:
+    """Of the lines that did not fit the header, only blanks and comments may be passed over."""
+    if not layout.separator:
+        return
+    odd = database.sql(
+        "select line, csv_line, error_type from reject_errors order by line"
+    ).fetchall()
+    for number, line, fault in odd:
+        text = line.strip().strip(layout.separator + " ")
+        is_comment = text.startswith("# ") or (
+            text.startswith("#") and layout.separator not in text
+        )
+        if text and not is_comment:
+            cause = {
+                "MISSING COLUMNS": f"has fewer than the header's {len(layout.names)} fields",
+                "TOO MANY COLUMNS": f"has more than the header's {len(layout.names)} fields",
+                "UNQUOTED VALUE": "has a stray or unclosed quote",
+                "INVALID ENCODING": "is not UTF-8",
+                "INVALID STATE": "has a stray quote, or another kind of line end",
+            }.get(fault, f"cannot be read ({fault.lower()})")
+            raise ValueError(f"line {number} {cause}: {line.strip()[:80]!r}")
+    if len(odd) >= MOST_ODD_LINES:
+        raise ValueError("it has too many comments and partial blank lines among its rows")

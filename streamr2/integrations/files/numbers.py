@@ -1,0 +1,80 @@
+"""SQL that reads numbers as people write them, and the evidence for a decimal mark."""
+
+import re
+from typing import NamedTuple
+
+from streamr2.integrations.files.layout import literal
+
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
+UNREADABLE = "'inf'::double"  # refused like a real infinity, and then looked up for the message
+NOTHING = "'nan'::double"
+OTHER = {".": ",", ",": "."}
+SPACES = " \xa0\u202f"
+
+
+class Style(NamedTuple):
+    decimal: str = "."
+    grouped: bool = False  # whether the other mark may separate thousands
+
+
+def trimmed(column: str) -> str:
+    return f"trim({column}::varchar, {literal(SPACES + chr(9))})"
+
+
+def or_missing(value: str, column: str, markers: list[str]) -> str:
+    """`value`; or NaN where the column holds a marker; or UNREADABLE."""
+    text = f"lower(coalesce({trimmed(column)}, ''))"
+
+    def among(words: list[str]) -> str:
+        return f"{text} in ({', '.join(literal(word.strip().lower()) for word in words)})"
+
+    usual = (
+        f"coalesce({value}, case when {among(list(MISSING))} then {NOTHING} else {UNREADABLE} end)"
+    )
+    return f"case when {among(markers)} then {NOTHING} else {usual} end" if markers else usual
+
+
+def number_sql(column: str, kind: str, style: Style, markers: list[str]) -> str:
+    def plain(text: str) -> str:
+        if style.decimal == ".":
+            return f"try_cast({text} as double)"
+        pointed = f"replace({text}, ',', '.')"
+        return f"case when not contains({text}, '.') then try_cast({pointed} as double) end"
+
+    if re.fullmatch("DOUBLE|FLOAT|BOOLEAN|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?", kind):
+        return or_missing(f"{column}::double", column, markers)
+    if kind != "VARCHAR":  # a decimal's direct cast can miss the nearest float
+        return or_missing(f"try_cast({column}::varchar as double)", column, markers)
+    text = f"replace({trimmed(column)}, '−', '-')"
+    marks = f"[{SPACES}'’{OTHER[style.decimal] if style.grouped else ''}]"  # noqa: RUF001
+    pattern = rf"[+-]?[1-9]\d{{0,2}}({marks}\d{{3}})+([{style.decimal}]\d*)?"
+    ungrouped = f"regexp_replace({text}, {literal(marks)}, '', 'g')"
+    is_grouped = f"regexp_full_match({text}, {literal(pattern)})"
+    tidied = f"case when {is_grouped} then {plain(ungrouped)} else {plain(text)} end"
+    return or_missing(f"{plain(column)}, {tidied}", column, markers)
+
+
+def could_be_thousands(text: str, mark: str) -> bool:
+    return bool(re.fullmatch(rf"[+−-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}", text.strip()))
+
+
+def styles_shown(values: list[str]) -> set[Style]:
+    """The styles that the values prove. One such as 1,234 proves none."""
+    styles = set()
+    for text in values:
+        text = re.sub(f"[{SPACES}]|^[+−-]", "", text.strip())
+        for mark, other in OTHER.items():
+            group = rf"[{other}]\d{{3}}"
+            if re.fullmatch(rf"\d{{1,3}}(({group})+[{mark}]\d*|({group}){{2,}})", text):
+                styles.add(Style(mark, grouped=True))
+            elif re.fullmatch(rf"\d*[{mark}]\d+([eE][+-]?\d+)?", text) and not could_be_thousands(
+                text, mark
+            ):
+                styles.add(Style(mark))
+    return styles
+
+
+def infer_style(own: list[str], others: list[str]) -> Style | None:
+    """A column's style from its own values, or failing that from its neighbours'."""
+    styles = styles_shown(own) or styles_shown(others)
+    return max(styles) if len({style.decimal for style in styles}) == 1 else None

@@ -1,0 +1,97 @@
+"""From the paths that a user typed to the files that they mean."""
+
+import glob
+import gzip
+import io
+import os
+import re
+import shutil
+import sys
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any, NamedTuple, TextIO
+from urllib.parse import unquote
+
+DATA_FILE = re.compile(r"[^._].*\.(csv|tsv|parquet|pq|jsonl|ndjson|json)(\.gz)?", re.IGNORECASE)
+
+
+class Source(NamedTuple):
+    name: str  # as the user knows it
+    path: Path
+    partitions: dict[str, str | None]  # the columns that folders such as city=Paris stand for
+
+    def magic(self) -> bytes:
+        with self.path.open("rb") as file:
+            return file.read(4)
+
+    def is_gzip(self) -> bool:
+        return self.magic().startswith(b"\x1f\x8b")
+
+    def text(self) -> TextIO:
+        return (gzip.open if self.is_gzip() else open)(self.path, "rt", encoding="utf-8-sig")
+
+
+def _partitions(path: Path) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in path.parent.parts if "=" in folder)
+    return {
+        unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for name, value in pairs
+    }
+
+
+def find_sources(arguments: list[str], cleanup: ExitStack) -> list[Source]:
+    """Each file once, in order of name. Streams go to temporary files that `cleanup` removes."""
+    names = {os.path.realpath(name): name for text in arguments for name in expand(text)}
+    return [_source(name, cleanup) for name in sorted(names.values())]
+
+
+def expand(text: str) -> list[str]:
+    paths = [text] if text == "-" or os.path.exists(text) else glob.glob(text, recursive=True)
+    if not paths:
+        raise ValueError(f"{text}: no such file")
+    names = [name for path in paths for name in (_walk(path) if os.path.isdir(path) else [path])]
+    if not names:
+        raise ValueError(f"{text}: no CSV, TSV, Parquet or JSON Lines file in this folder")
+    return [os.path.normpath(name) for name in names]
+
+
+def _walk(folder: str) -> list[str]:
+    """Hidden entries and those that engines leave, such as _temporary, are not data."""
+    names = []
+    for entry in os.scandir(folder):
+        if not entry.is_dir():
+            names += [entry.path] if DATA_FILE.fullmatch(entry.name) else []
+        elif entry.name == "_delta_log":
+            raise ValueError(f"{folder}: a Delta table keeps deleted rows in its files; export it")
+        elif "=" in entry.name or not entry.name.startswith((".", "_")):
+            names += _walk(entry.path)
+    return names
+
+
+def _source(name: str, cleanup: ExitStack) -> Source:
+    if name != "-" and os.path.isfile(name):
+        return Source(name, Path(name).absolute(), _partitions(Path(name).absolute()))
+    # The header is read before the rows, and a pipe can be read only once.
+    source = Source("standard input" if name == "-" else name, Path(), {})
+    with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as stream:
+        return _copied(source, stream, cleanup)
+
+
+def tidied(source: Source, title_lines: int, cleanup: ExitStack) -> Source:
+    """A copy with one kind of line end, and without its title."""
+    with source.text() as text:
+        for _ in range(title_lines):
+            text.readline()
+        return _copied(source, text, cleanup)
+
+
+def _copied(source: Source, stream: IO[Any], cleanup: ExitStack) -> Source:
+    copy = Path(cleanup.enter_context(TemporaryDirectory(prefix="streamr2-")), "copy")
+    with (
+        copy.open("w", encoding="utf-8")
+        if isinstance(stream, io.TextIOBase)
+        else copy.open("wb") as file
+    ):
+        shutil.copyfileobj(stream, file)
+    return source._replace(path=copy)

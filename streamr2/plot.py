@@ -1,0 +1,74 @@
+"""The figure of `streamr2 score --plot`, from Python."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streamr2.accumulators import times
+from streamr2.accumulators.batch import Batch, spans
+from streamr2.accumulators.columns import as_column
+from streamr2.accumulators.scorecard import Columns, LogBatch, Scorecard
+from streamr2.cli.sample import Sample
+from streamr2.integrations.extras import require
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["plot"]
+
+
+def plot(
+    y_true: object,
+    y_pred: object,
+    weight: object = None,
+    *,
+    by: object = None,
+    time: object = None,
+    every: times.Duration | None = None,
+) -> "Figure":
+    """Draw a model's scores, or those of several if `y_pred` maps names to predictions.
+
+    `by` and `time` are columns, like the rest. Rows with a missing value are skipped.
+    """
+    require("cli", "matplotlib")
+    from streamr2.cli.figure import draw
+
+    if every is not None and time is None:
+        raise ValueError("`every` needs `time`")
+    models = y_pred if isinstance(y_pred, Mapping) else {"predicted": y_pred}
+    if not models:
+        raise ValueError("y_pred names no model")
+    true = as_column(y_true, "y_true")
+    batches = [Batch(true, predictions, weight, omit=True) for predictions in models.values()]
+    extra = {name: as_column(c, name) for name, c in (("by", by), ("time", time)) if c is not None}
+    for name, column in extra.items():
+        batches[0].check_length(name, column)
+    period = None if every is None else times.duration_text(times.duration_seconds(every, "every"))
+    names = list(map(str, models))
+    card = Scorecard(
+        Columns(
+            "actual",
+            names,
+            None,
+            "group" if "by" in extra else None,
+            "time" if "time" in extra else None,
+            period,
+            [],
+        )
+    )
+    sample = Sample(len(models))
+    for batch in batches:
+        batch.summarise()  # so that a refused row is named by its place in the whole column
+    for start, stop in spans(0, len(true), 1 << 20):
+        pieces = [batch.floats(start, stop) for batch in batches]
+        seconds = None
+        if "time" in extra:
+            seconds = times.column_seconds(extra["time"][start:stop], start).astype(float)
+            for row in np.flatnonzero((seconds < times.EARLIEST) | (seconds >= times.LATEST))[:1]:
+                times.checked_seconds(seconds[row], f"time[{start + row}]")
+        groups = extra["by"][start:stop] if "by" in extra else None
+        rows = LogBatch(pieces[0][0], [piece[1] for piece in pieces], pieces[0][2], groups, seconds)
+        card.add(rows)
+        sample.add(rows)
+    return draw(card, sample)

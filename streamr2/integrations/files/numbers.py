@@ -1,6 +1,7 @@
 """SQL that reads numbers as people write them, and the evidence for a decimal mark."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from streamr2.integrations.files.layout import literal
@@ -18,20 +19,19 @@ class Style(NamedTuple):
 
 
 def trimmed(column: str) -> str:
-    return f"trim({column}::varchar, {literal(SPACES + chr(9))})"
+    return f"trim({column}::varchar)"
 
 
-def or_missing(value: str, column: str, markers: list[str]) -> str:
-    """`value`; or NaN where the column holds a marker; or UNREADABLE."""
-    text = f"lower(coalesce({trimmed(column)}, ''))"
+def or_missing(value: str, column: str, markers: list[str], slower: str = "null") -> str:
+    """`value`; or NaN where the column holds a marker; or the `slower` reading; or UNREADABLE."""
 
-    def among(words: list[str]) -> str:
-        return f"{text} in ({', '.join(literal(word.strip().lower()) for word in words)})"
+    def unless_among(words: Iterable[str], otherwise: str) -> str:
+        listed = ", ".join(literal(word.strip().lower()) for word in words)
+        text = f"lower(coalesce({trimmed(column)}, ''))"
+        return f"case when {text} in ({listed}) then {NOTHING} else {otherwise} end"
 
-    usual = (
-        f"coalesce({value}, case when {among(list(MISSING))} then {NOTHING} else {UNREADABLE} end)"
-    )
-    return f"case when {among(markers)} then {NOTHING} else {usual} end" if markers else usual
+    usual = f"coalesce({value}, {unless_among(MISSING, f'coalesce({slower}, {UNREADABLE})')})"
+    return unless_among(markers, usual) if markers else usual
 
 
 def number_sql(column: str, kind: str, style: Style, markers: list[str]) -> str:
@@ -51,7 +51,7 @@ def number_sql(column: str, kind: str, style: Style, markers: list[str]) -> str:
     ungrouped = f"regexp_replace({text}, {literal(marks)}, '', 'g')"
     is_grouped = f"regexp_full_match({text}, {literal(pattern)})"
     tidied = f"case when {is_grouped} then {plain(ungrouped)} else {plain(text)} end"
-    return or_missing(f"{plain(column)}, {tidied}", column, markers)
+    return or_missing(plain(column), column, markers, tidied)
 
 
 def could_be_thousands(text: str, mark: str) -> bool:

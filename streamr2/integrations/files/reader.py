@@ -20,11 +20,12 @@ from streamr2.integrations.files.layout import Layout, check_odd_lines, find_lay
 from streamr2.integrations.files.numbers import Style
 from streamr2.integrations.files.sources import Source, tidied
 
-BATCH = 1 << 18
+BATCH = 1 << 17
 SAMPLE = 5000
 SETTINGS: Any = {
     "autoinstall_known_extensions": False,
     "enable_external_file_cache": False,  # it would grow with the file
+    "disabled_optimizers": "common_subexpressions",  # it would run the slow readings on every row
     "temp_directory": "",
 }
 
@@ -117,7 +118,7 @@ class Reader:
         used = {layout.column(name)[0] for name in self.columns.names()}
         every = [f"c{i}" for i in range(len(layout.names))]
         judged = [c for c in every if c in used] + [c for c in every if c not in used][:1]
-        return f"{layout.table} where coalesce({', '.join(judged)}) is not null"
+        return f"{layout.table} where {' or '.join(f'{c} is not null' for c in judged)}"
 
     def _number_sql(self, source: Source, layout: Layout, name: str) -> str:
         style = (

@@ -1,12 +1,16 @@
 """Score regression models on streams: R², r², MSE and their kin, from sums that merge."""
 
-from streamr2.accumulators.accumulator import Accumulator, merge, score
+from streamr2.accumulators.accumulator import Accumulator, merge
 from streamr2.accumulators.diagnosis import Diagnosis
 from streamr2.accumulators.grouped import Grouped
 from streamr2.accumulators.multioutput import MultiOutput
 from streamr2.accumulators.saving import from_dict, load, save
+from streamr2.accumulators.scorecard import Scorecard as _Scorecard  # noqa: F401 (so load knows it)
+from streamr2.accumulators.shards import Shards
 from streamr2.accumulators.timeline import Timeline
 from streamr2.accumulators.windows import Decaying, Rolling
+from streamr2.integrations.arrays import score
+from streamr2.integrations.tables import score_table
 
 __version__ = "0.1.0"
 
@@ -17,10 +21,12 @@ __all__ = [
     "Grouped",
     "MultiOutput",
     "Rolling",
+    "Shards",
     "Timeline",
     "from_dict",
     "load",
     "merge",
     "save",
     "score",
+    "score_table",
 ]

@@ -59,4 +59,8 @@ def test_docstring_examples():
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name)
 def test_example_scripts(script, tmp_path):
+    if "torch" in script.name:
+        pytest.importorskip("torch")
+    if "spark" in script.name and not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        pytest.skip("Spark needs Java")
     assert run(script, cwd=tmp_path)

@@ -9,6 +9,7 @@ from streamr2.accumulators.batch import summarise
 from streamr2.accumulators.rows import Running, own_update
 from streamr2.accumulators.saving import Fields
 from streamr2.accumulators.states import as_records, read_states
+from streamr2.kernel.possible import alike
 
 M = TypeVar("M", bound=Mergeable)
 
@@ -38,6 +39,9 @@ class Accumulator(Running, Scores, Mergeable, saved_as="Accumulator"):
     def _merge(self, other: Self) -> None:
         self._absorb(other._packed())
 
+    def _same_rows(self, other: Self) -> bool:
+        return alike(self._packed(), other._packed())
+
     def _fields(self) -> Fields:
         return {"state": as_records(self._packed()).reshape(())}
 
@@ -62,15 +66,6 @@ def snapshot(packed: bytes, omit: bool) -> Accumulator:
     accumulator = Accumulator.__new__(Accumulator)
     accumulator._absorb(packed)
     accumulator._omit, accumulator._frozen = omit, True
-    return accumulator
-
-
-def score(
-    y_true: object, y_pred: object, weight: object = None, *, nan_policy: NanPolicy = "raise"
-) -> Accumulator:
-    """An Accumulator of these rows."""
-    accumulator = Accumulator(nan_policy=nan_policy)
-    accumulator.update_many(y_true, y_pred, weight)
     return accumulator
 
 

@@ -4,7 +4,7 @@ import copy
 from typing import Literal, Self
 
 from streamr2.accumulators.diagnosis import Diagnosis
-from streamr2.accumulators.saving import Saveable
+from streamr2.accumulators.saving import Fields, Saveable
 from streamr2.kernel.metrics import Metrics
 
 NanPolicy = Literal["raise", "omit"]
@@ -50,9 +50,28 @@ class Mergeable(Saveable):
     def _merge(self, other: Self) -> None:
         raise NotImplementedError
 
-    def __iadd__(self, other: Self) -> Self:
+    def _same_rows(self, other: Self) -> bool:
+        """Whether the same rows, in any order, could have given both."""
+        raise NotImplementedError
+
+    def _settings(self) -> Fields:
+        """What two states must agree on to merge."""
+        return {}
+
+    def _check_like(self, other: Self) -> None:
         if type(other) is not type(self):
             raise TypeError(f"cannot merge {type(self).__name__} with {type(other).__name__}")
+        ours, theirs = self._settings(), other._settings()
+        if ours != theirs:
+            unlike = (
+                f"{k} is {v!r} in one and {theirs[k]!r} in the other"
+                for k, v in ours.items()
+                if v != theirs[k]
+            )
+            raise ValueError(f"cannot merge: {'; '.join(unlike)}")
+
+    def __iadd__(self, other: Self) -> Self:
+        self._check_like(other)
         self._merge(other)
         return self
 

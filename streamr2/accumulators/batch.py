@@ -132,13 +132,19 @@ class Batch:
             true, pred, *weight = (c[first_chunk * CHUNK : end_chunk * CHUNK] for c in self.columns)
             return blocks.Rows(true, pred, weight[0] if weight else None, self.omit).by_chunk(CHUNK)
 
+        def converted(first_chunk: int, end_chunk: int) -> bytes:
+            pieces = spans(first_chunk * CHUNK, end_chunk * CHUNK, 2 * CHUNK)
+            return b"".join(
+                blocks.Rows(*self.floats(*p), self.omit).by_chunk(CHUNK) for p in pieces
+            )
+
+        chunks = -(-self.length // CHUNK)
         try:
             if all(map(readable, self.columns)):
-                chunks = -(-self.length // CHUNK)
                 return b"".join(in_threads(in_place, chunks, ROWS_PER_THREAD // CHUNK))
+            # Each thread holds converted copies, so two at most keep the memory small.
             return b"".join(
-                blocks.Rows(*self.floats(start, start + CHUNK), self.omit).by_chunk(CHUNK)
-                for start in range(0, self.length, CHUNK)
+                in_threads(converted, chunks, max(ROWS_PER_THREAD // CHUNK, chunks // 2))
             )
         except ValueError as refusal:
             self.explain(refusal)

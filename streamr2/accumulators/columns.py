@@ -93,6 +93,8 @@ def _to_numpy(piece: Any) -> Any:
         piece = piece.__arrow_array__()
     # Decimals go through text, as the engines' direct casts can miss the nearest float.
     if is_from("polars", piece, "Series"):
+        if piece.dtype.is_float():
+            return piece.to_numpy()
         piece = piece.cast(str).cast(float) if piece.dtype.is_decimal() else piece
         return (
             piece.cast(float).to_numpy()

@@ -7,7 +7,7 @@ from streamr2.accumulators.accumulator import Accumulator, snapshot
 from streamr2.accumulators.base import NanPolicy, omits
 from streamr2.accumulators.batch import Batch
 from streamr2.accumulators.columns import as_column
-from streamr2.accumulators.key_columns import number_keys
+from streamr2.accumulators.key_columns import combine, number_keys
 from streamr2.accumulators.keyed import Keyed
 from streamr2.accumulators.keys import as_key
 from streamr2.accumulators.rows import own_update
@@ -40,6 +40,15 @@ class Grouped(KeyTable, Keyed, Mapping[Any, Accumulator], saved_as="Grouped"):
         batch.check_length("keys", column)
         distinct, codes = number_keys(column)
         self._absorb(distinct, batch.summarise_groups(codes, len(distinct)))
+
+    def _update_by_columns(
+        self, columns: list[Any], y_true: object, y_pred: object, weight: object
+    ) -> None:
+        distinct, codes = combine([number_keys(as_column(column, "keys")) for column in columns])
+        self._absorb(
+            distinct,
+            Batch(y_true, y_pred, weight, self._omit).summarise_groups(codes, len(distinct)),
+        )
 
     def total(self) -> Accumulator:
         """All the groups together, read-only."""

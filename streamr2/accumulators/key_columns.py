@@ -127,3 +127,13 @@ def _number_polars(piece: Any, codes: Codes, first: int) -> Sequence[Any]:
             piece.to_arrow(compat_level=sys.modules["polars"].CompatLevel.newest()), codes
         )
     return number_objects(piece.to_list(), codes, first)
+
+
+def combine(parts: list[tuple[list[Any], Codes]]) -> tuple[list[Any], Codes]:
+    """From numbered columns, the tuples that their rows hold."""
+    keys: list[Any] = [(key,) for key in parts[0][0]]
+    codes = parts[0][1]
+    for more, more_codes in parts[1:]:
+        pairs, codes = number_keys(codes.astype(np.int64) * len(more) + more_codes)
+        keys = [(*keys[pair // len(more)], more[pair % len(more)]) for pair in pairs]
+    return keys, codes

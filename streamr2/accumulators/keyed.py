@@ -10,14 +10,15 @@ from streamr2.accumulators.keys import read_keys, spell_keys
 from streamr2.accumulators.saving import Fields
 from streamr2.accumulators.states import as_records, read_states
 from streamr2.accumulators.table import Table
+from streamr2.kernel.possible import alike
 
 
 class Keyed(Table, Mergeable):
     __slots__ = ()
 
-    def _settings(self) -> Fields:
-        """The constructor's arguments, other than nan_policy."""
-        return {}
+    def _same_rows(self, other: Self) -> bool:
+        keys, packed = self._contents()
+        return len(keys) == len(other._slots) and alike(packed, other._gather(keys))
 
     def _merge(self, other: Self) -> None:
         self._absorb_table(other)

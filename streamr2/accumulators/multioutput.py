@@ -104,10 +104,10 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
     def __len__(self) -> int:
         return len(self._slots)
 
-    def _merge(self, other: Self) -> None:
+    def _check_like(self, other: Self) -> None:
+        super()._check_like(other)
         if len(self) and len(other) and len(self) != len(other):
             raise ValueError(f"cannot merge {len(self)} outputs with {len(other)}")
-        super()._merge(other)
 
     @classmethod
     def _restore(cls, fields: Fields) -> Self:

@@ -1,7 +1,8 @@
 """The saved form, as docs/saved-format.md describes it.
 
-A type lists its fields: JSON values, arrays, and other saveable objects. JSON spells arrays out;
-pickle packs them. Both carry the same version and pass the same checks.
+A type lists its fields: JSON values, arrays, and tuples of other saveable objects. JSON spells
+arrays out; pickle packs them.
+Both carry the same version and pass the same checks.
 """
 
 import json
@@ -61,6 +62,8 @@ class Saveable:
 
 
 def _spelled_out(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [state.to_dict() for state in value]
     if not isinstance(value, np.ndarray):
         return value
     if value.dtype.names:
@@ -78,6 +81,8 @@ def _checksum(fields: Fields) -> str:
     crc = 0
     for name in sorted(fields):
         value = _packed(fields[name])
+        if isinstance(value, tuple):
+            value = [state._document()["checksum"] for state in value]
         crc = zlib.crc32(value if isinstance(value, bytes) else json.dumps(value).encode(), crc)
     return f"{crc:08x}"
 
@@ -108,6 +113,13 @@ def from_dict(saved: Fields) -> Any:
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise ValueError(f"the saved {name} is damaged: {error}") from None
     return restored
+
+
+def read_nested(saved: Any, count: int) -> list[Any]:
+    """The objects in a field. Pickle has restored its own already."""
+    if not isinstance(saved, list | tuple) or len(saved) != count:
+        raise ValueError(f"it does not hold {count} states")
+    return [item if isinstance(item, Saveable) else from_dict(item) for item in saved]
 
 
 # Pickles name this function by its public path, so that they outlive changes of layout.

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamr2.accumulators.accumulator import Accumulator
+from streamr2.accumulators.base import Mergeable
 from streamr2.accumulators.batch import Batch
 from streamr2.accumulators.columns import Floats
 from streamr2.accumulators.grouped import Grouped
-from streamr2.accumulators.key_columns import number_keys
-from streamr2.accumulators.states import STATE
+from streamr2.accumulators.key_columns import combine, number_keys
+from streamr2.accumulators.saving import Fields, read_nested
+from streamr2.accumulators.states import STATE, as_records, read_states
 from streamr2.accumulators.stretches import Stretches
 from streamr2.accumulators.times import EARLIEST, EPOCH, duration_seconds
 
@@ -41,13 +43,15 @@ class LogBatch(NamedTuple):
     seconds: Floats | None
 
 
-class Scorecard:
+class Scorecard(Mergeable, saved_as="Scorecard"):
     """`cells[model]` is keyed by (group, period start); None stands for what is absent."""
+
+    _omit = True
 
     def __init__(self, columns: Columns) -> None:
         self.columns = columns
         self.cells = {model: Grouped(nan_policy="omit") for model in columns.pred}
-        self.stretches = Stretches()
+        self.stretches = Stretches(len(columns.pred))
 
     def add(self, batch: LogBatch) -> None:
         y_true, weight = batch.y_true, batch.weight
@@ -72,8 +76,7 @@ class Scorecard:
         ]
         if codes is None:
             return [(None, start) for start in starts], period_codes
-        pairs, codes = number_keys(codes.astype(np.int64) * len(starts) + period_codes)
-        return [(groups[pair // len(starts)], starts[pair % len(starts)]) for pair in pairs], codes
+        return combine([(groups, codes), (starts, period_codes)])
 
     def totals(self) -> dict[str, Accumulator]:
         return {model: cells.total() for model, cells in self.cells.items()}
@@ -85,8 +88,43 @@ class Scorecard:
         merged._absorb([key[axis] for key in keys], packed)
         return merged
 
-    def __iadd__(self, other: Self) -> Self:
+    def _settings(self) -> Fields:
+        return {f"--{name}": value for name, value in self.columns._asdict().items()}
+
+    def _merge(self, other: Self) -> None:
         for model, cells in self.cells.items():
             cells += other.cells[model]
         self.stretches.extend(other.stretches.states)
-        return self
+
+    def _same_rows(self, other: Self) -> bool:
+        return all(cells._same_rows(other.cells[model]) for model, cells in self.cells.items())
+
+    def __copy__(self) -> Self:
+        twin = type(self)(self.columns)
+        twin._merge(self)
+        return twin
+
+    def _fields(self) -> Fields:
+        return {
+            "columns": self.columns._asdict(),
+            "cells": tuple(self.cells.values()),
+            "stretches": as_records(b"".join(self.stretches.states)),
+        }
+
+    @classmethod
+    def _restore(cls, fields: Fields) -> Self:
+        columns = Columns(**fields["columns"])
+        if not columns.pred or not all(isinstance(name, str) for name in columns.names()):
+            raise ValueError("its columns are not names")
+        restored = cls(columns)
+        cells = read_nested(fields["cells"], len(restored.cells))
+        if not all(
+            type(g) is Grouped and all(type(k) is tuple and len(k) == 2 for k in g) for g in cells
+        ):
+            raise ValueError("its cells are not keyed by group and period")
+        restored.cells = dict(zip(columns.pred, cells, strict=True))
+        restored.stretches.restore(read_states(fields["stretches"]))
+        return restored
+
+    def __repr__(self) -> str:
+        return "; ".join(f"{model}: {total._shown()}" for model, total in self.totals().items())

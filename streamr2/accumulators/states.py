@@ -57,10 +57,10 @@ def read_records(saved: Any, dtype: np.dtype[np.void]) -> States:
     return records
 
 
-def read_states(saved: Any, count: int) -> bytes:
-    """Exactly `count` packed states, each of which some rows could have produced."""
+def read_states(saved: Any, count: int | None = None) -> bytes:
+    """Packed states, exactly `count` if given, each of which some rows could have produced."""
     states = read_records(saved, STATE)
-    if len(states) != count:
+    if count not in (None, len(states)):
         raise ValueError(f"it holds {len(states)} states, not {count}")
     packed = states.tobytes()
     check_possible(packed)

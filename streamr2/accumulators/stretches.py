@@ -31,7 +31,8 @@ def regroup(states: list[bytes], count: int) -> list[bytes]:
 class Stretches:
     """Each item of `states` packs one state per model."""
 
-    def __init__(self) -> None:
+    def __init__(self, models: int) -> None:
+        self.models = models
         self.states: list[bytes] = []
         self.rows = 0
 
@@ -50,6 +51,12 @@ class Stretches:
         self.states += states
         if len(self.states) > 10 * TARGET:
             self.states = regroup(self.states, 5 * TARGET)
+
+    def restore(self, packed: bytes) -> None:
+        size = self.models * STATE.itemsize
+        if len(packed) % size:
+            raise ValueError("its stretches do not match its models")
+        self.states = [packed[start:stop] for start, stop in spans(0, len(packed), size)]
 
     def series(self, index: int) -> list[Accumulator]:
         """One model's stretches, about twenty of them."""

@@ -142,12 +142,6 @@ class Timeline(TimeTable, Keyed, saved_as="Timeline"):
     def _settings(self) -> Fields:
         return {"bucket": times.duration_text(self._width)}
 
-    def _merge(self, other: Self) -> None:
-        if other._width != self._width:
-            widths = " and ".join(times.duration_text(t._width) for t in (self, other))
-            raise ValueError(f"cannot merge timelines with buckets of {widths}")
-        super()._merge(other)
-
     @classmethod
     def _restore(cls, fields: Fields) -> Self:
         restored = cls(fields["bucket"], nan_policy=fields["nan_policy"])._refill(fields)

@@ -1,8 +1,9 @@
 """The commands and their options. Heavy imports wait until needed, so that --help is quick."""
 
 import signal
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -11,9 +12,14 @@ import typer
 from typer import Argument, Option
 
 from streamr2 import __version__
+from streamr2.accumulators.saving import save as save_state
 from streamr2.accumulators.scorecard import Columns, Scorecard
+from streamr2.accumulators.shards import Shards
 from streamr2.accumulators.times import duration_seconds, duration_text
+from streamr2.cli.merging import load_shards
+from streamr2.cli.sample import Sample
 from streamr2.cli.text import printable
+from streamr2.integrations.files.sources import expand
 
 app = typer.Typer(
     add_completion=False,
@@ -42,6 +48,7 @@ def column(help: str) -> typer.models.OptionInfo:
 
 FormatOption = Annotated[Format, Option(help="JSON and CSV have every row, at full precision.")]
 Features = Annotated[int | None, Option(min=0, metavar="P", help="Also give adjusted R².")]
+Save = Annotated[Path | None, Option(metavar="STATE.json", help="Save the shards, for `merge`.")]
 FailUnder = Annotated[
     float | None, Option(metavar="R2", help="Exit 1 if a model's overall R² is lower or undefined.")
 ]
@@ -101,6 +108,10 @@ def score(
     plot: Annotated[
         Path | None, Option(metavar="OUT.png", help="Draw a figure, as PNG or SVG.")
     ] = None,
+    save: Save = None,
+    shard: Annotated[
+        str | None, Option(metavar="ID", help="Save all the rows as one shard of this name.")
+    ] = None,
     fail_under: FailUnder = None,
 ) -> None:
     """Print each model's metrics, and why its R² is below 1.
@@ -124,6 +135,15 @@ def score(
                 "--plot must end in .png or .svg",
             ),
             (plot and not plot.parent.is_dir(), "--plot names a folder that does not exist"),
+            (shard is not None and not save, "--shard needs --save"),
+            (save and "-" in files and not shard, "standard input has no name; pass --shard"),
+            (save and not save.parent.is_dir(), "--save names a folder that does not exist"),
+            (
+                save
+                and save.exists()
+                and any(save.samefile(p) for f in files if f != "-" for p in expand(f)),
+                "--save names a file that is being scored",
+            ),
             ("" in (true, *pred, weight, by, time), "a column's name cannot be empty"),
         ]:
             if wrong:
@@ -132,11 +152,52 @@ def score(
         columns = Columns(
             true, list(dict.fromkeys(pred)), weight, by, time, every, sorted(set(missing or []))
         )
-        card, sample = score_files(files, columns, sep, decimal, date_order, sampled=bool(plot))
+        card, shards, sample = Scorecard(columns), Shards(), Sample(len(columns.pred))
+        with closing(
+            score_files(files, columns, sep, decimal, date_order, sample if plot else None)
+        ) as parts:
+            for name, part in parts:
+                card += part
+                if save and not shard:
+                    shards.add(name, part)
+        if save:
+            if shard:
+                shards.add(shard, card)
+            save_state(shards, save)
         if plot:
             from streamr2.cli.figure import draw
 
-            draw(card, sample).savefig(plot)
+            with warnings.catch_warnings(action="ignore"):  # such as a glyph that the font lacks
+                draw(card, sample).savefig(plot)
+        finish(card, format, n_features, fail_under)
+
+
+@app.command()
+def merge(
+    states: Annotated[
+        list[str], Argument(metavar="STATE.json...", help="Files, globs or folders.")
+    ],
+    expect: Annotated[
+        int | None, Option(min=0, metavar="N", help="Stop unless there are N shards.")
+    ] = None,
+    n_features: Features = None,
+    format: FormatOption = Format.table,
+    save: Save = None,
+    fail_under: FailUnder = None,
+) -> None:
+    """Combine saved states, and print what `score` would on all their rows.
+
+    A shard that comes twice counts once.
+
+    \b
+    Example:
+      streamr2 merge states/*.json --expect 24
+    """
+    with clear_errors():
+        shards = load_shards(states)
+        card = shards.total(expect)
+        if save:
+            save_state(shards, save)
         finish(card, format, n_features, fail_under)
 
 

@@ -65,7 +65,7 @@ def colour(model: int) -> str:
 def name(key: object) -> str:
     """Short, and never taken for mathtext."""
     text = label(key)
-    return (text if len(text) <= 32 else text[:15] + "…" + text[-16:]).replace("$", r"\$")
+    return (text if len(text) <= 20 else text[:9] + "…" + text[-10:]).replace("$", r"\$")
 
 
 def as_dates(axes: Axes, seconds: Any) -> Any:
@@ -82,6 +82,7 @@ def over_time(axes: Axes, card: Scorecard, sample: Sample) -> None:
     _, place, actual, *predictions = sample.rows[np.argsort(sample.rows[:, 1], kind="stable")].T
     # Lines would join rows that are not neighbours.
     joined = len(place) > sample.seen / 2 and len(np.unique(place)) == len(place) > 1
+    joined = joined and np.abs(np.diff(actual)).mean() < 0.8 * actual.std()  # else a thicket
     look: Any = (
         {"linewidth": 0.8} if joined else {"linestyle": "", "marker": ".", "markersize": 2.5}
     )
@@ -138,7 +139,7 @@ def breakdown(axes: Axes, card: Scorecard) -> None:
             places = as_dates(axes, np.array([key.timestamp() for key in keys]))
         else:
             if len(keys) > MOST_GROUPS:
-                title += f": the {MOST_GROUPS} lowest of {len(keys):,}"
+                axes.set_xlabel(f"the {MOST_GROUPS} lowest of {len(keys):,} groups")
                 keys = [keys[i] for i in np.argsort([margins[0][k].r2 for k in keys])[:MOST_GROUPS]]
             places, style = np.arange(len(keys)), ""
             axes.set_xticks(

@@ -5,7 +5,7 @@ import io
 import json
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -28,11 +28,15 @@ def axes(card: Scorecard) -> dict[str, int]:
     }
 
 
+def in_order(keys: Iterable[Any]) -> list[Any]:
+    return sorted(keys, key=lambda key: (natural(key[0]), natural(key[1])))
+
+
 def cell_records(
     card: Scorecard, model: str, keys: list[Any], n_features: int | None
 ) -> Iterator[Record]:
     used = axes(card)
-    for key in sorted(keys, key=lambda key: (natural(key[0]), natural(key[1]))):
+    for key in keys:
         yield {name: key[i] for name, i in used.items()} | card.cells[model][key].summary(
             n_features
         )
@@ -47,7 +51,7 @@ def records(card: Scorecard, n_features: int | None) -> Iterator[Record]:
     cells: Iterator[Record] = (
         {"model": model} | record
         for model, cells in card.cells.items()
-        for record in cell_records(card, model, list(cells), n_features)
+        for record in cell_records(card, model, in_order(cells), n_features)
     )
     for record in cells if axes(card) else overall_records(card, n_features):
         if record.get("period"):
@@ -84,7 +88,9 @@ def print_tables(card: Scorecard, n_features: int | None) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     for model, cells in card.cells.items() if axes(card) else ():
         keys, title = list(cells), printable(model)
-        if len(keys) > MOST_ROWS:
+        if len(keys) <= MOST_ROWS:
+            keys = in_order(keys)
+        else:
             keys = [
                 keys[i]
                 for i in np.argsort(cells.to_columns()["r2"], kind="stable")[: MOST_ROWS // 2]
@@ -140,7 +146,7 @@ def number(name: str, value: float) -> str:
         return "-"
     if name.endswith("r2"):
         return (
-            ">0.9999" if 0.9999 < value < 1 else f"{value:.4f}" if value > -10 else f"{value:.3g}"
+            ">0.9999" if 0.9999 < value < 1 else f"{value:z.4f}" if value > -10 else f"{value:.3g}"
         )
     return (
         f"{value:,.0f}"

@@ -1,9 +1,8 @@
 """Scores the files one after another, with a progress bar on a terminal."""
 
-import copy
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import ExitStack
 
 from streamr2.accumulators.scorecard import Columns, Scorecard
@@ -18,9 +17,9 @@ def score_files(
     separator: str | None,
     decimal: str | None,
     date_order: str | None,
-    sampled: bool,
-) -> tuple[Scorecard, Sample]:
-    total, sample = Scorecard(columns), Sample(len(columns.pred))
+    sample: Sample | None,
+) -> Generator[tuple[str, Scorecard]]:
+    """Each file's name and scorecard, in order of name."""
     with ExitStack() as cleanup:
         sources = find_sources(files, cleanup)
         reader = Reader(sources, columns, cleanup, separator, decimal, date_order)
@@ -28,20 +27,20 @@ def score_files(
         show_progress, done = progress_bar(sum(sizes), cleanup), 0
         for source, size in zip(sources, sizes, strict=True):
             while True:
-                card, trial = Scorecard(columns), copy.copy(sample)
+                card, mark = Scorecard(columns), sample and dict(vars(sample))
                 try:
                     with blamed_on(source):
                         for batch in reader.batches(source):
                             card.add(batch)
-                            if sampled:
-                                trial.add(batch)
+                            if sample:
+                                sample.add(batch)
                             show_progress(done + size * reader.progress())
                     break
                 except Again:
-                    continue
-            total += card
-            sample, done = trial, done + size
-    return total, sample
+                    if sample and mark:
+                        vars(sample).update(mark)
+            yield source.name, card
+            done += size
 
 
 def progress_bar(total: int, cleanup: ExitStack) -> Callable[[float], None]:

@@ -1,4 +1,4 @@
-"""Tells a state that rows could have produced from one that they could not."""
+"""Judges states: could rows have produced this one, and could the same rows have produced both?"""
 
 import cython
 from cython import double
@@ -62,3 +62,42 @@ def check_possible(packed: bytes) -> None:
         reason = flaw(states + i)
         if reason is not None:
             raise ValueError(f"no rows could give this state: {reason}")
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def near(difference: double, size: double) -> cython.bint:
+    return fabs(difference) <= 1e-12 * size + 1e-320
+
+
+def alike(first: bytes, second: bytes) -> bool:
+    """Whether packed states are equal, pair by pair, within rounding."""
+    count: cython.Py_ssize_t = 0
+    these: cython.pointer[State] = unpack(first, cython.address(count))
+    those: cython.pointer[State] = unpack(second, cython.address(count))
+    if len(first) != len(second):
+        return False
+    for i in range(count):
+        a: Sums = these[i].high
+        b: Sums = those[i].high
+        true: double = (a.mean_true - b.mean_true) + (
+            these[i].low.mean_true - those[i].low.mean_true
+        )
+        pred: double = (a.mean_pred - b.mean_pred) + (
+            these[i].low.mean_pred - those[i].low.mean_pred
+        )
+        if not (
+            these[i].n == those[i].n
+            and these[i].n_skipped == those[i].n_skipped
+            and near(a.weight - b.weight, a.weight)
+            and near(true * sqrt(a.weight), sqrt(a.m2_true))
+            and near(pred * sqrt(a.weight), sqrt(a.m2_pred))
+            and near(a.m2_true - b.m2_true, a.m2_true)
+            and near(a.m2_pred - b.m2_pred, a.m2_pred)
+            and near(a.cross - b.cross, sqrt(a.m2_true) * sqrt(a.m2_pred))
+            and near(a.sse - b.sse, a.sse)
+            and near(a.sum_residual - b.sum_residual, a.sum_abs_residual)
+            and near(a.sum_abs_residual - b.sum_abs_residual, a.sum_abs_residual)
+        ):
+            return False
+    return True

@@ -167,4 +167,4 @@ def test_memory_stays_flat(dtype):
     assert sr.score(y, y, y).n == len(y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 4e6
+    assert peak < 16e6

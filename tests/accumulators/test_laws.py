@@ -122,6 +122,25 @@ def test_merging_changes_only_the_left_of_plus_equals(kind):
 
 
 @merging_kinds
+@given(rows=hostile.rows, data=st.data())
+def test_a_retry_in_another_order_is_the_same_shard(kind, rows, data):
+    first, retry = kind.of(rows), kind.new()
+    for i in data.draw(st.permutations(range(len(rows)))):
+        kind.update(retry, i, *rows[i])
+    arrivals = [("a", first), ("a", retry), ("b", kind.of(PLAIN)), (3, kind.new())]
+    totals = []
+    for order in (arrivals, data.draw(st.permutations(arrivals))):
+        shards = sr.Shards()
+        for name, state in order:
+            shards.add(name, state)
+        totals.append(sr.from_dict(json.loads(json.dumps(shards.to_dict()))).total(expect=3))
+    assert totals[0].to_dict() == totals[1].to_dict()
+    kind.check(totals[0], rows + PLAIN)
+    with pytest.raises(ValueError, match="other rows"):
+        shards.add("b", kind.of([*PLAIN[:-1], (12, 11 + 1e-9, 1)]))
+
+
+@merging_kinds
 def test_unlike_types_do_not_merge(kind):
     for other in [1.5, None, *(k.new() for k in KINDS if type(k.new()) is not type(kind.new()))]:
         with pytest.raises(TypeError, match="cannot merge"):

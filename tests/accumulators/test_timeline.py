@@ -98,7 +98,7 @@ def test_local_days_have_23_and_25_hours():
         (lambda t: t.series("1d", "Mars/Olympus"), "unknown time zone"),
         (lambda t: t.window(3600), "timedelta or as text"),
         (lambda t: t.window("1M"), "timedelta or as text"),
-        (lambda t: t + sr.Timeline("5m"), "buckets of 1h and 5m"),
+        (lambda t: t + sr.Timeline("5m"), "bucket is '1h' in one and '5m' in the other"),
         (lambda t: t.update(1.7e12, 1, 1), "milliseconds, divide it by 1e3"),
         (lambda t: t.window("1h", end=1.7e15), "microseconds"),
         (lambda t: t.drop_before(1.7e12), "milliseconds"),

@@ -29,6 +29,7 @@ FORMS = {
     "thousands and decimal commas": SEMICOLONS.replace(".", ",")
     .replace("1200", "1.200")
     .replace("1100", "1\xa0100"),
+    "comment with as many fields": CLEAN.replace("4,4\n", "4,4\n# resumed, epoch 2\n"),
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
@@ -79,7 +80,8 @@ def test_files_globs_and_partitioned_folders_count_each_file_once(cli):
     cli.write("logs/k=a%2Fb/b.TSV", "p\ty\n4.5\t5.125\n-8\t-7\n")
     cli.write("logs/_temporary/c.csv", CLEAN)
     cli.write("logs/_SUCCESS", "")
-    for paths in (["logs"], ["logs/k*/*"], ["logs", "./logs/k=007/a.csv"]):
+    cli.write("logs/k=007/empty.csv", "")
+    for paths in (["logs"], ["logs/**/*.*"], ["logs/*"], ["logs", "./logs/k=007/a.csv"]):
         assert same(cli.records(*paths)[0])
     assert [r["group"] for r in cli.records("logs", "--by", "k")] == ["007", "a/b"]
 
@@ -100,6 +102,23 @@ def test_line_ends_may_change_very_late(cli, ends):
 def test_a_stray_quote_inside_a_field_loses_no_row(cli):
     cli.write("log", 'k,y,p\n12" pipe,1,2\nb,3,4\n5" pipe,5,6\nc "d" e,1,1\n')
     assert cli.records("log")[0]["n"] == 4
+
+
+@pytest.mark.parametrize(
+    ("content", "mean"),
+    [
+        ("y;p\n1.234;1.250,5\n", 16.5),
+        ('y,p\n1.234,"1.250,5"\n', 16.5),
+        ("y;p\n1.250;1.500\n", 0.25),
+    ],
+)
+def test_a_point_is_read_as_its_neighbours_prove(cli, content, mean):
+    assert cli.records(cli.write("log", content))[0]["bias"] == mean
+
+
+def test_parquet_columns_that_differ_only_in_case(cli):
+    pq.write_table(pa.table({"P": [1], "y": [2], "p": [5]}), "log")
+    assert [record["bias"] for record in cli.records("log", "--pred", "P")] == [3, -1]
 
 
 def test_missing_values_are_skipped_for_their_model_only(cli):
@@ -142,6 +161,10 @@ def test_weights_count_and_mask(cli):
         "31-Jan-24 13:05",
         "Wed, 31 Jan 2024 13:05:00 GMT",
         "31 January 2024 13:05",
+        "2024-01-31T14:05:09+01:00[Europe/Paris]",
+        "2024-01-31 14:05:09.123 +0100 CET",
+        "31/Jan/2024:14:05:09 +0100",
+        "Wed Jan 31 2024 14:05:09 GMT+0100 (Central European Standard Time)",
         "202401311305",
         "20240131T130500Z",
         "1706706300",
@@ -200,6 +223,14 @@ def test_the_decimal_flag_settles_an_ambiguous_number(cli):
             [],
             "log: column 'p', row 2: 'oops' is not a finite number.*--missing=oops",
         ),
+        ("y,p\n1,2\ny,p\n", [], "row 2: the header stands here again"),
+        ("y;p\n" + "987;1\n" * 9000 + "1.234;1\n", [], "row 9001: '1.234' could be a decimal"),
+        ("y;p\n1.234;2,5\n", [], "'1.234' could be a decimal"),
+        (
+            "t,y,p\n20240131,1,1\n20240201,1,1\n0,1,1\n",
+            ["--time", "t", "--every", "1d"],
+            "row 3: '0' is not a time",
+        ),
         ("y,p\n1,inf\n", [], "row 1: 'inf' is not a finite"),
         ("y;p\n1.5;1\n2,5;1\n", [], "row 2: '2,5' does not fit"),
         ("y;p\n987;1\n1.234;1\n", [], "'1.234' could be a decimal"),
@@ -233,7 +264,7 @@ def test_the_decimal_flag_settles_an_ambiguous_number(cli):
         (CLEAN, ["--time", "y", "--every", "1 week"], "--every is '1 week'"),
         (CLEAN, ["--plot", "out.gif"], ".png or .svg"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=lambda value: value[:40] if isinstance(value, str) else "",
 )
 def test_bad_input_gets_one_line_and_status_2(cli, content, options, message):
     if content is not None:

@@ -15,6 +15,7 @@ from streamr2.integrations.files.sources import Source
 HEAD_LINES = 1000  # the header must stand within these
 HEAD_CHARACTERS = 1 << 20
 MOST_ODD_LINES = 100_000
+QUOTE = '"'
 SEPARATORS = (",", ";", "\t", "|", " ")
 
 
@@ -26,7 +27,7 @@ def literal(text: str | None) -> str:
 class Layout:
     """A file as a table with the columns c0, c1..., so that no name from it enters a query."""
 
-    reader: str
+    reader: str  # a table function; for delimited text, only its first arguments
     names: list[str]
     types: list[str]
     separator: str | None = None  # only delimited text has one
@@ -38,7 +39,16 @@ class Layout:
 
     @property
     def table(self) -> str:
+        if self.separator:
+            return self.typed(set(), f"store_rejects=true, rejects_limit={MOST_ODD_LINES}")
         return f"{self.reader} as file({', '.join(f'c{i}' for i in range(len(self.names)))})"
+
+    def typed(self, doubles: set[str], options: str) -> str:
+        """Delimited text, with these columns parsed as numbers and the others left as text."""
+        types = {
+            f"c{i}": "double" if f"c{i}" in doubles else "varchar" for i in range(len(self.names))
+        }
+        return f"read_csv({self.reader}, columns={types}, {options})"
 
     def column(self, wanted: str) -> tuple[str, str]:
         """The SQL for a column, and its type."""
@@ -71,13 +81,21 @@ def matches(wanted: str, names: Iterable[str]) -> list[int]:
 
 def find_layout(database: Any, source: Source, wanted: list[str], separator: str | None) -> Layout:
     magic = source.magic()
-    path = literal(glob.escape(str(source.path))) + ", hive_partitioning=false"
+    quoted = literal(glob.escape(str(source.path)))
+    path = quoted + ", hive_partitioning=false"
     if magic == b"PK\3\4":
         raise ValueError("this is a zip archive or a workbook; unpack it, or save it as CSV")
     if magic == b"PAR1":
         reader = f"read_parquet({path})"
         columns = database.sql(f"describe from {reader}").fetchall()
-        layout = Layout(reader, [c[0] for c in columns], [c[1] for c in columns])
+        names = [column[0] for column in columns]
+        if any(re.search(r"_\d+$", name) for name in names):  # DuckDB calls a Y beside a y "Y_1"
+            stored = {
+                row[0]
+                for row in database.sql(f"select name from parquet_schema({quoted})").fetchall()
+            }
+            names = [name if name in stored else name.rpartition("_")[0] for name in names]
+        layout = Layout(reader, names, [column[1] for column in columns])
     else:
         path += f", compression='{'gzip' if source.is_gzip() else 'uncompressed'}'"
         with source.text() as text:
@@ -147,11 +165,9 @@ def _text_layout(path: str, lines: list[str], wanted: list[str], separator: str 
         raise ValueError(
             "its columns are aligned with runs of spaces; put one separator between them"
         )
-    columns = ", ".join(f"'c{i}': 'varchar'" for i in range(len(names)))
     reader = (
-        f"read_csv({path}, auto_detect=false, skip={skip}, header=true, columns={{{columns}}}, "
-        f"""delim={literal(delimiter)}, quote='"', escape='"', """
-        f"store_rejects=true, rejects_limit={MOST_ODD_LINES})"
+        f"{path}, auto_detect=false, skip={skip}, header=true, delim={literal(delimiter)}, "
+        f"quote={literal(QUOTE)}, escape={literal(QUOTE)}"
     )
     return Layout(
         reader,

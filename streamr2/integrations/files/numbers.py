@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from streamr2.integrations.files.layout import literal
 
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
 UNREADABLE = "'inf'::double"  # refused like a real infinity, and then looked up for the message
 NOTHING = "'nan'::double"
 OTHER = {".": ",", ",": "."}
@@ -16,6 +16,7 @@ SPACES = " \xa0\u202f"
 class Style(NamedTuple):
     decimal: str = "."
     grouped: bool = False  # whether the other mark may separate thousands
+    proven: bool = True  # if not, a value such as 1.234 is left unread
 
 
 def trimmed(column: str) -> str:
@@ -36,6 +37,8 @@ def or_missing(value: str, column: str, markers: list[str], slower: str = "null"
 
 def number_sql(column: str, kind: str, style: Style, markers: list[str]) -> str:
     def plain(text: str) -> str:
+        if not style.proven:
+            return f"case when trim({text}) not like '%.___' then try_cast({text} as double) end"
         if style.decimal == ".":
             return f"try_cast({text} as double)"
         pointed = f"replace({text}, ',', '.')"
@@ -74,7 +77,9 @@ def styles_shown(values: list[str]) -> set[Style]:
     return styles
 
 
-def infer_style(own: list[str], others: list[str]) -> Style | None:
+def infer_style(own: list[str], others: list[str], comma_seen: bool) -> Style | None:
     """A column's style from its own values, or failing that from its neighbours'."""
     styles = styles_shown(own) or styles_shown(others)
+    if not styles and not comma_seen and all("." in text for text in own):
+        return Style()  # three decimals throughout, and no sign of a decimal comma anywhere
     return max(styles) if len({style.decimal for style in styles}) == 1 else None

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import IO, Any, NamedTuple, TextIO
 from urllib.parse import unquote
 
-DATA_FILE = re.compile(r"[^._].*\.(csv|tsv|parquet|pq|jsonl|ndjson|json)(\.gz)?", re.IGNORECASE)
+DATA_FILE = re.compile(r"\.(csv|tsv|parquet|pq|jsonl|ndjson|json)(\.gz)?$", re.IGNORECASE)
 
 
 class Source(NamedTuple):
@@ -42,31 +42,53 @@ def _partitions(path: Path) -> dict[str, str | None]:
 
 def find_sources(arguments: list[str], cleanup: ExitStack) -> list[Source]:
     """Each file once, in order of name. Streams go to temporary files that `cleanup` removes."""
-    names = {os.path.realpath(name): name for text in arguments for name in expand(text)}
-    return [_source(name, cleanup) for name in sorted(names.values())]
+    names = sorted({os.path.realpath(n): n for text in arguments for n in expand(text)}.values())
+    empty = {name for name in names if os.path.isfile(name) and not os.path.getsize(name)}
+    if len(empty) < len(names):  # engines write these for partitions without rows
+        _note("empty", sorted(empty))
+        names = [name for name in names if name not in empty]
+    return [_source(name, cleanup) for name in names]
 
 
 def expand(text: str) -> list[str]:
-    paths = [text] if text == "-" or os.path.exists(text) else glob.glob(text, recursive=True)
+    paths = [text]
+    if text != "-" and not os.path.exists(text):
+        typed = Path(text).parts
+        found = glob.glob(text, recursive=True)
+        paths = [
+            p for p in found if not any(_is_aside(n) and n not in typed for n in Path(p).parts)
+        ]
     if not paths:
         raise ValueError(f"{text}: no such file")
-    names = [name for path in paths for name in (_walk(path) if os.path.isdir(path) else [path])]
+    names = []
+    for path in paths:
+        inside = _walk(path) if os.path.isdir(path) else []
+        names += [n for n in inside if DATA_FILE.search(n)] if os.path.isdir(path) else [path]
+        _note("not named as data", [name for name in inside if not DATA_FILE.search(name)])
     if not names:
         raise ValueError(f"{text}: no CSV, TSV, Parquet or JSON Lines file in this folder")
     return [os.path.normpath(name) for name in names]
 
 
-def _walk(folder: str) -> list[str]:
+def _is_aside(name: str) -> bool:
     """Hidden entries and those that engines leave, such as _temporary, are not data."""
+    return name.startswith((".", "_")) and "=" not in name
+
+
+def _walk(folder: str) -> list[str]:
     names = []
     for entry in os.scandir(folder):
-        if not entry.is_dir():
-            names += [entry.path] if DATA_FILE.fullmatch(entry.name) else []
-        elif entry.name == "_delta_log":
+        if entry.name == "_delta_log":
             raise ValueError(f"{folder}: a Delta table keeps deleted rows in its files; export it")
-        elif "=" in entry.name or not entry.name.startswith((".", "_")):
-            names += _walk(entry.path)
+        if not _is_aside(entry.name):
+            names += _walk(entry.path) if entry.is_dir() else [entry.path]
     return names
+
+
+def _note(reason: str, names: list[str]) -> None:
+    if names:
+        more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+        print(f"streamr2: note: passed over {min(names)!r}{more} ({reason})", file=sys.stderr)
 
 
 def _source(name: str, cleanup: ExitStack) -> Source:

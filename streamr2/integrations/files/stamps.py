@@ -1,6 +1,8 @@
 """SQL that reads times as people write them, into epoch seconds."""
 
 import re
+from collections import Counter
+from contextlib import suppress
 from datetime import datetime
 
 from streamr2.integrations.files.layout import literal
@@ -9,12 +11,12 @@ from streamr2.integrations.files.numbers import or_missing, trimmed
 ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?"
 PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?(.*?)"
-    r"(?:(?:[T_]|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? *(?:([ap])\.?m\b\.?)? *(.*))?$"
+    r"(?:(?:[T_:]|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? *(?:([ap])\.?m\b\.?)? *(.*?) *(?:[\[(].*)?)?$"
 )
 UNPUNCTUATED = r"^(\d{4})(\d\d)(\d\d)[T _-](\d\d):?(\d\d):?(\d\d)"
 NUMERIC_DATE = re.compile(r"\s*\d\d?[-/. ]\d\d?[-/. ]\d\d(\d\d)?\b")
 ORDERS = {"dmy": "%d %m %Y", "mdy": "%m %d %Y", "ymd": "%Y %m %d"}
-COMPACT = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+COMPACT = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 # Abbreviations with one meaning. CST, IST and BST each have several.
 ZONES = {"": 0, "Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
 ZONES |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
@@ -31,7 +33,17 @@ def date_words(column: str) -> str:
 
 
 def date_sql(words: str, order: str | None) -> str:
-    long = ["%Y %m %d", "%Y %m", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d"]
+    long = [
+        "%Y %m %d",
+        "%Y %m",
+        "%d %b %Y",
+        "%d %B %Y",
+        "%b %d %Y",
+        "%B %d %Y",
+        "%Y %b %d",
+        "%b %Y",
+        "%d%b%Y",
+    ]
     short = ["%d %b %y", "%b %d %y"]
     if order:
         long.append(ORDERS[order])
@@ -52,7 +64,7 @@ def _written_sql(column: str, order: str | None) -> str:
     clock = (
         f"{date_sql(date_words(column), order)}::date + try(make_time({hour}, {minute}, {second}))"
     )
-    offset = r"'^(?:UTC|GMT)? *([+-])(\d\d?):?(\d\d)?(?: UTC)?$'"
+    offset = r"'^(?:UTC|GMT)? *([+-])(\d\d?):?(\d\d)?(?: [A-Z]+)?$'"
     shift = (
         f"try_cast(regexp_extract({zone}, {offset}, 1) || '60' as int) * "
         f"(60 * try_cast(regexp_extract({zone}, {offset}, 2) as int) "
@@ -67,22 +79,29 @@ def _written_sql(column: str, order: str | None) -> str:
 
 
 def _compact_format(sample: list[str]) -> str | None:
-    """The format of stamps such as 20240131, if the whole sample is like that."""
-    if not sample or not all(re.fullmatch(r"(19|20)\d+", text) for text in sample):
+    """The format of stamps such as 20240131, if most of the sample is like that."""
+
+    def form_of(text: str) -> str | None:
+        form = COMPACT.get(len(text), "")
+        with suppress(ValueError):
+            if (
+                text.startswith(("19", "20"))
+                and datetime.strptime(text, form).strftime(form) == text
+            ):
+                return form
         return None
-    form = COMPACT.get(len(sample[0]), "")
-    try:
-        exact = all(datetime.strptime(text, form).strftime(form) == text for text in sample)
-    except ValueError:
-        return None
-    return form if exact else None
+
+    forms = Counter(map(form_of, sample))
+    return next((form for form, count in forms.items() if form and 2 * count >= len(sample)), None)
 
 
 def seconds_sql(
     column: str, kind: str, sample: list[str], order: str | None, markers: list[str]
 ) -> str:
     if kind.startswith(("TIMESTAMP", "DATE")):
-        return or_missing(f"epoch({column})", column, [])
+        return or_missing(
+            f"epoch({column})", f"replace({column}::varchar, ' 00:00:00', '')", markers
+        )
     if form := _compact_format(sample):
         return or_missing(f"epoch(try_strptime({trimmed(column)}, '{form}'))", column, markers)
     if sample and all(re.fullmatch(r"[3-5]\d{4}([.,]\d+)?", text) for text in sample):

@@ -1,0 +1,150 @@
+"""Named states, so that a shard delivered twice counts once and a lost one is noticed."""
+
+import copy
+import operator
+import re
+from collections.abc import Iterable, Iterator
+from numbers import Integral
+from typing import Any, Self
+
+from streamr2.accumulators.accumulator import Accumulator, merge
+from streamr2.accumulators.base import Mergeable
+from streamr2.accumulators.keys import Key, as_key, read_keys, spell_keys
+from streamr2.accumulators.saving import Fields, read_nested
+
+
+class Shards(Mergeable, saved_as="Shards"):
+    """States of one mergeable type, by name. Merging two Shards gives their union.
+
+    >>> from streamr2 import score
+    >>> shards = Shards()
+    >>> shards.add("part-0", score([2, 4], [3, 4]))
+    >>> shards.add("part-0", score([4, 2], [4, 3]))  # a retry
+    >>> shards.total(expect=["part-0"]).n
+    2
+    """
+
+    _omit = False  # it takes no rows
+
+    def __init__(self) -> None:
+        self._states: dict[Key, Any] = {}
+
+    def add(self, name: object, state: Mergeable) -> None:
+        """Keep a copy of `state`. A name may come again with the same rows, but not with others."""
+        if not isinstance(state, Mergeable) or isinstance(state, Shards):
+            raise TypeError(f"a shard must be a state that merges, not a {type(state).__name__}")
+        self._include({as_key(name, "name"): copy.copy(state)})
+
+    def _include(self, states: dict[Key, Any]) -> None:
+        for name, state in states.items():
+            self._winner(name, state)  # refuse before anything has changed
+        for name, state in states.items():
+            if self._states.setdefault(name, state) is not state:
+                self._states[name] = self._winner(name, state)
+
+    def _winner(self, name: Key, state: Any) -> Any:
+        held = self._states.get(name)
+        try:
+            next(iter(self._states.values()), state)._check_like(state)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"shard {name!r}: {error}") from None
+        if held is None or held is state:
+            return state
+        if not held._same_rows(state):
+            raise ValueError(f"shard {name!r} came again with other rows: {held!r}, then {state!r}")
+        # Retries differ in their last bits; which one stays must not depend on which came first.
+        return min(held, state, key=lambda twin: twin._document()["checksum"])
+
+    def total(self, expect: int | Iterable[object] | None = None) -> Any:
+        """The merge of all shards, with the same bits whatever their order of arrival.
+
+        Given the names or the number to `expect`, it raises if any are missing or unexpected.
+        """
+        states = self._in_order()
+        if expect is not None and (complaint := _complaint(list(states), expect)):
+            raise ValueError(complaint)
+        total = merge(states.values())
+        if isinstance(total, Accumulator):
+            total._frozen = True
+        return total
+
+    def _in_order(self) -> dict[Key, Any]:
+        def rank(item: tuple[Key, Any]) -> tuple[str, Any]:
+            name = item[0]
+            return type(name).__name__, name if isinstance(name, str | int) else repr(name)
+
+        return dict(sorted(self._states.copy().items(), key=rank))
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._in_order())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._states
+
+    def __len__(self) -> int:
+        return len(self._states)
+
+    def _merge(self, other: Self) -> None:
+        self._include(other._states.copy())  # held states never change, so both may keep them
+
+    def __copy__(self) -> Self:
+        twin = type(self)()
+        twin._states = self._states.copy()
+        return twin
+
+    def _fields(self) -> Fields:
+        states = self._in_order()
+        return {"names": spell_keys(list(states)), "shards": tuple(states.values())}
+
+    @classmethod
+    def _restore(cls, fields: Fields) -> Self:
+        restored, names = cls(), read_keys(fields["names"])
+        for name, state in zip(names, read_nested(fields["shards"], len(names)), strict=True):
+            restored.add(name, state)
+        return restored
+
+    def __repr__(self) -> str:
+        return f"Shards({_listed(list(self))})"
+
+
+def _complaint(names: list[Key], expect: Any) -> str | None:
+    if isinstance(expect, Integral):
+        count = operator.index(expect)
+        if len(names) == count:
+            return None
+        gaps = _gaps(names, count)
+        hint = f"; by their numbers, missing: {_listed(gaps)}" if gaps else ""
+        return f"expected {count} shards, but there are {len(names)}: {_listed(names)}{hint}"
+    if isinstance(expect, str) or not isinstance(expect, Iterable):
+        raise TypeError(f"expect is {expect!r}; it must be a count or a list of names")
+    wanted, present = dict.fromkeys(as_key(name, "a name") for name in expect), set(names)
+    faults = {
+        "missing": [name for name in wanted if name not in present],
+        "unexpected": [name for name in names if name not in wanted],
+    }
+    return "; ".join(f"{kind} shards: {_listed(found)}" for kind, found in faults.items() if found)
+
+
+def _gaps(names: list[Key], count: int) -> list[Any]:
+    """The names that would complete a run such as part-0, part-1..., if these are one."""
+    parts = [re.fullmatch(r"(.*?)(\d{1,9})(\D*)", str(name)) for name in names]
+    runs = [part for part in parts if part]
+    if len(runs) < len(names) or len({(run[1], run[3]) for run in runs}) != 1:
+        return []
+    numbers, width = {int(run[2]) for run in runs}, min(len(run[2]) for run in runs)
+    first = max(0, max(numbers) - count + 1)
+    if first > 1 or min(numbers) < first or count > 100 * len(names):
+        return []
+    absent = [number for number in range(first, first + count) if number not in numbers]
+    if 0 not in numbers and count not in numbers:  # whether the run starts at 0 or 1 is unknown
+        absent = absent[1:]
+    return (
+        absent
+        if isinstance(names[0], int)
+        else [f"{runs[0][1]}{n:0{width}}{runs[0][3]}" for n in absent]
+    )
+
+
+def _listed(names: list[Any]) -> str:
+    more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
+    return ", ".join(map(repr, names[:10])) + more

@@ -1,0 +1,38 @@
+"""Reads the states that `score --save` wrote."""
+
+import sys
+
+from streamr2.accumulators.saving import load
+from streamr2.accumulators.scorecard import Scorecard
+from streamr2.accumulators.shards import Shards
+from streamr2.cli.text import printable
+from streamr2.integrations.files.sources import expand
+
+
+def load_shards(arguments: list[str]) -> Shards:
+    shards = Shards()
+    for path in (path for text in arguments for path in expand(text)):
+        saved = load(path)
+        if not (
+            isinstance(saved, Shards)
+            and isinstance(next(iter(saved._states.values()), None), Scorecard)
+        ):
+            raise ValueError(f"{path}: this state was not written by `streamr2 score --save`")
+        try:
+            shards += saved
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+    _note_twins(shards)
+    return shards
+
+
+def _note_twins(shards: Shards) -> None:
+    """One file saved under two spellings of its path is two shards, and most likely a mistake."""
+    first_with: dict[bytes, object] = {}
+    for name, card in shards._in_order().items():
+        totals = card.totals().values()
+        twin = first_with.setdefault(b"".join(total._packed() for total in totals), name)
+        if twin != name and any(total.m2_true for total in totals):
+            note = f"streamr2: note: shards {twin!r} and {name!r} have the same sums; both count"
+            print(printable(note), file=sys.stderr)
+            return

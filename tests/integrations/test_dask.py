@@ -1,0 +1,59 @@
+import os
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import streamr2 as sr
+
+pytestmark = [pytest.mark.usefixtures("client"), pytest.mark.filterwarnings("default")]
+
+
+@pytest.fixture(scope="module")
+def client():
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def frame(log):
+    """Twenty partitions, so the tree has two levels, and every fifth empty."""
+    rows = log.table.to_pandas(types_mapper=pd.ArrowDtype)
+    pieces = [
+        piece
+        for i in range(0, 240, 60)
+        for piece in (rows[:0], *(rows[j : j + 15] for j in range(i, i + 60, 15)))
+    ]
+    return dd.from_map(lambda piece: piece, pieces, meta=rows[:0])
+
+
+def test_partitions_equal_the_oracle(log):
+    log.check(lambda: frame(log))
+    log.check_refusals(lambda: frame(log))
+
+
+def test_a_worker_killed_mid_job_changes_nothing(log, tmp_path):
+    def die_once(piece):
+        if 200 in piece["id"].tolist() and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return piece
+
+    log.check(lambda: frame(log).map_partitions(die_once, meta=frame(log)._meta))
+    assert (tmp_path / "died").exists()
+
+
+def test_arrays_may_have_different_or_unknown_chunks():
+    y, p, w = 1e9 + np.random.default_rng(0).random((3, 1000))
+    want = pytest.approx(sr.score(y, p, w).summary(), rel=1e-13)
+    lazy = da.from_array(y, 300)
+    assert sr.score(lazy, da.from_array(p[:, None], 70), w).summary() == want
+    assert sr.score(lazy[lazy > 0], dd.from_pandas(pd.Series(p), 3), w).summary() == want
+    with pytest.raises(ValueError, match="unequal lengths"):
+        sr.score(lazy, lazy[1:])

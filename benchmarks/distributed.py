@@ -26,18 +26,22 @@ def scoring(table):
     return lambda: sr.score_table(table, "y", "p")
 
 
+def against_arithmetic(where: str, log) -> None:
+    r2 = 1 - ((log.y - log.p) ** 2).mean() / log.y.var(ddof=0)
+    race(f"Dask, 20M rows {where}", scoring(log), {"its column arithmetic": r2.compute}, 2)
+
+
 def on_dask(folder: str) -> None:
     with Client(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ):
         stored = dd.read_parquet(folder)
-        held = stored.persist()
-        wait(held)
-        for where, log in (("in memory", held), ("from Parquet", stored)):
-            r2 = 1 - ((log.y - log.p) ** 2).mean() / log.y.var(ddof=0)
-            race(f"Dask, 20M rows {where}", scoring(log), {"its column arithmetic": r2.compute}, 2)
+        against_arithmetic("from Parquet", stored)
         scan = [dask.delayed(len)(part) for part in stored.to_delayed()]
-        race("the same", scoring(stored), {"its bare scan": lambda: dask.compute(*scan)}, 1 / 1.2)
+        race("the same", scoring(stored), {"its bare scan": lambda: dask.compute(*scan)}, None)
+        held = stored.persist()  # last, or the races above would find its partitions in memory
+        wait(held)
+        against_arithmetic("in memory", held)
 
 
 def on_spark(folder: str) -> None:

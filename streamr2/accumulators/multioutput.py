@@ -2,8 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator, Mapping, Set
-from itertools import chain
+from collections.abc import Iterator
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -11,8 +10,9 @@ import numpy as np
 from streamr2.accumulators import batch
 from streamr2.accumulators.accumulator import Accumulator, snapshot
 from streamr2.accumulators.base import METRICS, NanPolicy, omits
-from streamr2.accumulators.columns import Floats, as_column, as_floats, is_from
+from streamr2.accumulators.columns import Floats, as_column
 from streamr2.accumulators.keyed import Keyed
+from streamr2.accumulators.matrices import as_matrix, as_vector, matrix_column
 from streamr2.accumulators.saving import Fields
 from streamr2.accumulators.states import STATE
 from streamr2.accumulators.table import pack_row
@@ -35,13 +35,13 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
 
     def update(self, y_true: object, y_pred: object, weight: object = 1.0) -> None:
         """Add one row of vectors. A refused row changes nothing."""
-        true, pred = _vector(y_true, "y_true"), _vector(y_pred, "y_pred")
+        true, pred = as_vector(y_true, "y_true"), as_vector(y_pred, "y_pred")
         self._check_width(len(true), len(pred))
         self._absorb(list(range(len(true))), pack_row(true, pred, weight, self._omit))
 
     def update_many(self, y_true: object, y_pred: object, weight: object = None) -> None:
         """Add a batch of shape (n, k). If any row is refused, none is added."""
-        true, pred = _matrix(y_true, "y_true"), _matrix(y_pred, "y_pred")
+        true, pred = as_matrix(y_true, "y_true"), as_matrix(y_pred, "y_pred")
         weights = None if weight is None else as_column(weight, "weight")
         if not len(true) and not len(pred) and (weights is None or not len(weights)):
             return
@@ -120,49 +120,12 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
         return f"MultiOutput(outputs={len(self)}, average r2={self.average():.6g})"
 
 
-def _vector(values: Any, name: str) -> list[Any]:
-    if type(values) is list:
-        return values
-    if getattr(values, "ndim", 1) == 2 and len(values) == 1:  # predict() on one row
-        values = getattr(values, "iloc", values)[0, :]
-    try:
-        column = as_column(values, name)
-    except ValueError:
-        raise ValueError(f"{name} must be a vector, with one value per output") from None
-    return as_floats(column, name, 0).tolist()  # type: ignore[no-any-return]
-
-
-def _matrix(values: Any, name: str) -> Any:
-    """Something of shape (n, k) that `_output` can take columns from."""
-    if is_from("torch", values, "Tensor"):
-        values = values.numpy(force=True) if values.element_size() >= 4 else values
-    elif not hasattr(values, "shape") and not isinstance(values, str | bytes | Mapping | Set):
-        rows = [
-            _vector(row, f"{name}[{i}]") if np.iterable(row) else [row]
-            for i, row in enumerate(values)
-        ]
-        if len(widths := set(map(len, rows))) > 1:
-            raise ValueError(f"the rows of {name} have unequal lengths: {sorted(widths)}")
-        values = np.fromiter(chain.from_iterable(rows), object).reshape(
-            len(rows), max(widths, default=0)
-        )
-    if len(getattr(values, "shape", ())) == 1:
-        values = as_floats(as_column(values, name), name, 0)[:, None]
-    if len(getattr(values, "shape", ())) != 2:
-        raise ValueError(f"{name} must have shape (n, k)")
-    return values
-
-
-def _output(matrix: Any, i: int) -> Any:
-    if is_from("pyarrow", matrix, "Table", "RecordBatch"):
-        return matrix.column(i)
-    return getattr(matrix, "iloc", matrix)[:, i]
-
-
 def _summarise_output(true: Any, pred: Any, weight: Any, omit: bool, i: int) -> bytearray:
     total = bytearray(STATE.itemsize)
     try:
-        merge_each(total, batch.summarise(_output(true, i), _output(pred, i), weight, omit))
+        merge_each(
+            total, batch.summarise(matrix_column(true, i), matrix_column(pred, i), weight, omit)
+        )
     except ValueError as error:
         raise ValueError(f"output {i}: {error}") from None
     return total

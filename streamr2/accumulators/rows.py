@@ -10,9 +10,11 @@ from cython.cimports.streamr2.kernel.metrics import Metrics
 from cython.cimports.streamr2.kernel.state import (
     COUNTED,
     INVALID,
+    MASKED,
     MISSING,
     State,
     add_row,
+    bulk,
     judge,
     merge,
     overflow,
@@ -92,6 +94,27 @@ def own_update(cls: object) -> object:
         definition = cython.cast(cython.pointer[PyMethodDescrObject], method).d_method
         cls.update = PyDescr_NewMethod(cython.cast(cython.pointer[PyTypeObject], cls), definition)
     return cls
+
+
+def pack_values(values: list, names: tuple, omit: bint, position: cython.Py_ssize_t) -> bytes:
+    """A row of any width, its weight last, as packed doubles; empty if it is masked."""
+    width: cython.Py_ssize_t = len(names)
+    packed: bytes = bytes(width * cython.sizeof(double))
+    out = cython.cast(cython.p_double, cython.cast(cython.p_char, packed))
+    for i in range(min(width, len(values))):
+        out[i] = number(values[i], names[i], position)
+    weight: double = out[width - 1]
+    load: double = 0
+    worst: cython.int = judge(0, 0, weight)
+    for i in range(width - 1):
+        load += bulk(out[i], 0, weight)
+        worst = max(worst, cython.cast(cython.int, judge(out[i], 0, weight)))
+    if worst == INVALID or (worst == MISSING and not omit):
+        named = {names[i]: out[i] for i in range(width)}
+        raise ValueError(complaint(named, "" if position < 0 else f"[{position}]"))
+    if worst == COUNTED and not load < 1e290:
+        overflow()
+    return b"" if worst == MASKED else packed
 
 
 def fill_floats(out: double[::1], values: object, name: str, first: cython.Py_ssize_t) -> None:

@@ -10,6 +10,9 @@ from streamr2.kernel.metrics import Metrics
 _T = TypeVar("_T")
 
 def own_update(cls: type[_T]) -> type[_T]: ...
+def pack_values(
+    values: list[object], names: tuple[str, ...], omit: bool, position: int
+) -> bytes: ...
 def fill_floats(
     out: NDArray[np.float64], values: Iterable[object], name: str, first: int
 ) -> None: ...

@@ -5,7 +5,7 @@ import numpy as np
 from streamr2.accumulators.accumulator import Accumulator, snapshot
 from streamr2.accumulators.batch import spans, summarise
 from streamr2.accumulators.columns import Floats
-from streamr2.accumulators.states import STATE
+from streamr2.accumulators.states import STATE, States
 from streamr2.kernel.state import merge_each
 
 TARGET = 20
@@ -16,7 +16,10 @@ def regroup(states: list[bytes], count: int) -> list[bytes]:
 
     Each item holds one packed state per series, and the busiest series gives its size.
     """
-    sizes = np.array([np.frombuffer(item, STATE)["n"].max() for item in states], float)
+    if not states:
+        return []
+    counts = np.frombuffer(b"".join(states), STATE)["n"]
+    sizes = counts.reshape(len(states), -1).max(axis=1).astype(float)
     if len(states) <= count or not sizes.any():
         places = np.arange(len(states)) * min(count, len(states)) // max(1, len(states))
     else:
@@ -29,7 +32,7 @@ def regroup(states: list[bytes], count: int) -> list[bytes]:
 
 
 class Stretches:
-    """Each item of `states` packs one state per model."""
+    """Each item of `states` packs a square: model i, on the rows that model j has too."""
 
     def __init__(self, models: int) -> None:
         self.models = models
@@ -40,11 +43,20 @@ class Stretches:
         self.rows += len(y_true)
         items = []
         for start, stop in spans(0, len(y_true), max(2, -(-self.rows // TARGET))):
-            part = None if weight is None else weight[start:stop]
-            totals = [bytearray(STATE.itemsize) for _ in y_preds]
-            for total, y_pred in zip(totals, y_preds, strict=True):
-                merge_each(total, summarise(y_true[start:stop], y_pred[start:stop], part, True))
-            items.append(b"".join(totals))
+            y, w = y_true[start:stop], None if weight is None else weight[start:stop]
+            predictions = [y_pred[start:stop] for y_pred in y_preds]
+            own = [_state(y, p, w) for p in predictions]
+            gaps = [np.isnan(p) if self.models > 1 else None for p in predictions]
+            shared = [
+                np.where(gap, np.nan, y) if gap is not None and gap.any() else None for gap in gaps
+            ]
+            items.append(
+                b"".join(
+                    state if other is None else _state(other, p, w)
+                    for state, p in zip(own, predictions, strict=True)
+                    for other in shared
+                )
+            )
         self.extend(items)
 
     def extend(self, states: list[bytes]) -> None:
@@ -53,12 +65,27 @@ class Stretches:
             self.states = regroup(self.states, 5 * TARGET)
 
     def restore(self, packed: bytes) -> None:
-        size = self.models * STATE.itemsize
+        size = self.models**2 * STATE.itemsize
         if len(packed) % size:
             raise ValueError("its stretches do not match its models")
         self.states = [packed[start:stop] for start, stop in spans(0, len(packed), size)]
 
-    def series(self, index: int) -> list[Accumulator]:
-        """One model's stretches, about twenty of them."""
-        at = slice(index * STATE.itemsize, (index + 1) * STATE.itemsize)
-        return [snapshot(item[at], True) for item in regroup(self.states, TARGET)]
+    def pairs(self, a: int, b: int) -> States:
+        """Two models on the rows that both have, in about twenty stretches: shape (n, 2)."""
+        squares = np.frombuffer(b"".join(self.states), STATE).reshape(-1, self.models, self.models)
+        items = [pair.tobytes() for pair in squares[:, [a, b], [b, a]] if pair["n"][0]]
+        return np.frombuffer(b"".join(regroup(items, TARGET)), STATE).reshape(-1, 2)
+
+    def series(self, model: int) -> list[Accumulator]:
+        """One model's stretches, about twenty of them. Every model's cover the same rows."""
+        first = model * (self.models + 1) * STATE.itemsize
+        return [
+            snapshot(item[first : first + STATE.itemsize], True)
+            for item in regroup(self.states, TARGET)
+        ]
+
+
+def _state(y_true: Floats, y_pred: Floats, weight: Floats | None) -> bytearray:
+    total = bytearray(STATE.itemsize)
+    merge_each(total, summarise(y_true, y_pred, weight, True))
+    return total

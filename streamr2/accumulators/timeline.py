@@ -99,9 +99,13 @@ class Timeline(TimeTable, Keyed, saved_as="Timeline"):
         """
         stop = self._bucket_after(end)
         span = range(stop - self._count(duration, "window"), stop)
+        return snapshot(self._within(span)[1], self._omit)
+
+    def _within(self, span: range) -> tuple[list[int], bytes]:
+        """Buckets in order and their states, at a cost of the span or the timeline, if shorter."""
         sparse = len(span) > len(self._slots)
         buckets = [b for b in self._in_use() if b in span] if sparse else list(span)
-        return snapshot(self._gather(buckets), self._omit)
+        return buckets, self._gather(buckets)
 
     def series(self, period: Duration, tz: str | tzinfo = "UTC") -> Grouped:
         """The periods that have rows, in order, keyed by their start on the clock of `tz`."""

@@ -72,9 +72,7 @@ def checked_seconds(time: Any, name: str, may_be_missing: bool = False) -> float
     if EARLIEST <= seconds < LATEST or (may_be_missing and math.isnan(seconds)):
         return seconds
     if math.isnan(seconds):
-        hint = (
-            "" if name in ("end", "the cut-off") else '; pass nan_policy="omit" to skip such rows'
-        )
+        hint = "" if not name.startswith("time") else '; pass nan_policy="omit" to skip such rows'
         raise ValueError(f"{name} is NaN or missing{hint}")
     message = f"{name} is {seconds:.15g} seconds from 1970, outside the years 1 to 9999"
     for unit, power in (("milliseconds", 3), ("microseconds", 6), ("nanoseconds", 9)):

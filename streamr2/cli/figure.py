@@ -13,9 +13,11 @@ from streamr2.accumulators.accumulator import Accumulator
 from streamr2.accumulators.scorecard import Scorecard
 from streamr2.cli.sample import Sample
 from streamr2.cli.text import label, natural
+from streamr2.cli.verdicts import degraded_periods
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a"]
 LOSSES = {"offset": "#762a83", "gain": "#e6ab02", "noise": "#bbbbbb"}
+DEGRADED: Any = {"marker": "s", "markersize": 10, "fillstyle": "none", "color": "#c00000"}
 MOST_GROUPS = 25
 FLOOR = -1.0  # lower R² is drawn here, or one bad period would flatten the rest
 STYLE: Any = {
@@ -184,14 +186,19 @@ def breakdown(axes: Axes, card: Scorecard) -> None:
         if (low := r2 < FLOOR).any():
             axes.plot(places[low], np.full(low.sum(), FLOOR), "v", markersize=1.5 * size, **look)
             keys_shown["R² below −1"] = Line2D([], [], color="grey", marker="v", linestyle="")
+        degraded = degraded_periods(card, card.columns.pred[i])
+        if marked := [key in degraded for key in keys] if degraded else []:
+            axes.plot(places[marked], np.maximum(r2, FLOOR)[marked], linestyle="", **DEGRADED)
+            keys_shown["degraded"] = Line2D([], [], linestyle="", **DEGRADED)
     axes.set_title(f"R² and r² {title}")
     axes.legend(
         keys_shown.values(),
         keys_shown,
-        ncols=3,
+        ncols=4,
         loc="lower right",
         bbox_to_anchor=(1, 1),
         borderaxespad=0,
+        columnspacing=1,
     )
 
 

@@ -11,11 +11,25 @@ from typing import Any
 import numpy as np
 
 from streamr2.accumulators.scorecard import Scorecard
+from streamr2.cli import verdicts
 from streamr2.cli.text import label, natural, printable, spreadsheet_text
 
 MOST_ROWS = 60  # per model; a longer breakdown shows half as many, those with the lowest R²
-HEADINGS = {"n": "rows", "n_skipped": "skipped", "r2": "R²", "adjusted_r2": "adj. R²"}
-HEADINGS |= {"pearson_r2": "r²", "rmse": "RMSE", "mae": "MAE", "bias": "bias"}
+HEADINGS = {
+    "n": "rows",
+    "n_skipped": "skipped",
+    "r2": "R²",
+    "interval": "95% interval",
+    "adjusted_r2": "adj. R²",
+}
+HEADINGS |= {
+    "pearson_r2": "r²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "bias": "bias",
+    "degraded": "degraded",
+}
+BOUNDS = ("r2_low", "r2_high")
 Record = dict[str, Any]
 
 
@@ -43,7 +57,12 @@ def cell_records(
 
 
 def overall_records(card: Scorecard, n_features: int | None) -> list[Record]:
-    return [{"model": model} | acc.summary(n_features) for model, acc in card.totals().items()]
+    return [
+        {"model": model}
+        | acc.summary(n_features)
+        | dict(zip(BOUNDS, verdicts.r2_bounds(card, model), strict=True))
+        for model, acc in card.totals().items()
+    ]
 
 
 def records(card: Scorecard, n_features: int | None) -> Iterator[Record]:
@@ -71,6 +90,7 @@ def print_json(card: Scorecard, n_features: int | None) -> None:
 
 def print_csv(card: Scorecard, n_features: int | None) -> None:
     first, *rest = overall_records(card, n_features)[0]
+    rest = [name for name in rest if not (axes(card) and name in BOUNDS)]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     writer = csv.DictWriter(sys.stdout, [first, *axes(card), *rest], lineterminator="\n")
@@ -96,14 +116,33 @@ def print_tables(card: Scorecard, n_features: int | None) -> None:
                 for i in np.argsort(cells.to_columns()["r2"], kind="stable")[: MOST_ROWS // 2]
             ]
             title += f": the {len(keys)} lowest R² of {len(cells):,} (--format csv has them all)"
-        if keys:
+        rows = list(cell_records(card, model, keys, n_features))
+        if causes := verdicts.degraded_cells(card, model, keys):
+            rows = [
+                row | {"degraded": causes.get(key, "")} for key, row in zip(keys, rows, strict=True)
+            ]
+        if rows:
             console.print(title, style="bold")
-            console.print(
-                table(card, list(cell_records(card, model, keys, n_features)), console.width), ""
-            )
-    console.print(table(card, overall_records(card, n_features), console.width))
+            console.print(table(card, rows, console.width), "")
+    rows = overall_records(card, n_features)
+    if any(math.isfinite(row["r2_low"]) for row in rows):
+        rows = [row | {"interval": bounds(row["r2_low"], row["r2_high"])} for row in rows]
+    console.print(table(card, rows, console.width))
+    if lead := verdicts.lead(card):
+        console.print(f"\n{lead}")
     for model, acc in card.totals().items():
-        console.print(f"\n{printable(model)}: {acc.diagnose()}")
+        console.print(
+            f"\n{printable(model)}: {acc.diagnose()}{verdicts.degraded_words(card, model)}"
+        )
+
+
+def bounds(low: float, high: float) -> str:
+    if not math.isfinite(low):
+        return "-"
+    decimals = min(8, max(2, 1 - math.floor(math.log10(high - low or 1))))
+    return (
+        f"{low:z.{decimals}f} to {high:z.{decimals}f}" if low > -100 else f"{low:.2g} to {high:.2g}"
+    )
 
 
 def table(card: Scorecard, rows: list[Record], width: int) -> Any:
@@ -139,7 +178,9 @@ def table(card: Scorecard, rows: list[Record], width: int) -> Any:
     return drawn
 
 
-def number(name: str, value: float) -> str:
+def number(name: str, value: float | str) -> str:
+    if isinstance(value, str):
+        return value
     if isinstance(value, int):
         return f"{value:,}"
     if math.isnan(value):

@@ -64,6 +64,13 @@ def rmse(s: Sums) -> double:
     return sqrt(s.sse) / sqrt(s.weight) if mse < DBL_MIN else sqrt(mse)  # MSE underflows first
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def gain_error(s: Sums) -> double:
+    """The root of the part of `sse` that the best gain would remove."""
+    return (s.cross - s.m2_pred) / sqrt(s.m2_pred) if s.m2_pred >= DBL_MIN else 0
+
+
 @cython.cclass
 class Metrics:
     """The sums and metrics of a state."""
@@ -197,19 +204,24 @@ class Metrics:
         gap: double = (state.high.mean_true - baseline) + state.low.mean_true
         return 1 - over(state.high.sse, state.high.m2_true + state.high.weight * gap * gap)
 
+    def _mse_parts(self) -> tuple[float, float, float]:
+        """MSE split into offset, gain and noise. Unlike R², it is defined for a constant target."""
+        s: Sums = self.read().high
+        offset: double = bias(s) ** 2
+        gain: double = gain_error(s) ** 2 / s.weight
+        return offset, gain, max(0.0, s.sse / s.weight - offset - gain)
+
     def _diagnosis(self) -> dict[str, float]:
         s: Sums = self.read().high
         varies: cython.bint = s.m2_pred >= DBL_MIN
         per_spread: double = sqrt(over(1, s.m2_true))
         defined: double = 0 * per_spread  # NaN where R² is, else 0
-        # The first two losses are squares: as differences of metrics they could go negative.
-        offset_error: double = s.sum_residual / sqrt(s.weight) * per_spread
-        gain_error: double = (s.cross - s.m2_pred) / sqrt(s.m2_pred) * per_spread if varies else 0
         gain: double = (s.cross / s.m2_pred if varies else 0) + defined
+        # The first two losses are squares: as differences of metrics they could go negative.
         return {
             "r2": r2(s),
-            "offset_loss": offset_error * offset_error,
-            "gain_loss": gain_error * gain_error + defined,
+            "offset_loss": (s.sum_residual / sqrt(s.weight) * per_spread) ** 2,
+            "gain_loss": (gain_error(s) * per_spread) ** 2,
             "noise_loss": (1 - pearson_r2(s) if varies else 1) + defined,
             "gain": gain,
             "offset": s.mean_true - gain * s.mean_pred,

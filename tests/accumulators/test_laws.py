@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from functools import partial
 
 import hostile
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import P, Y, assert_exact, decayed, last
+from oracle import Exact, P, Y, assert_close, assert_exact, decayed, last
 
 import streamr2 as sr
 
@@ -29,13 +30,15 @@ class Kind:
     expect: Callable = lambda rows: rows  # gives the rows that it should hold
     digits: int = 13
     merges: bool = True
-    vectors: bool = False
+    arrange: Callable = lambda y, p: (y, p)  # gives the arguments of a row or a batch
+    verify: Callable = assert_exact
 
     def update(self, state, i, y, p, w=1.0):
-        y, p = ([y], [p]) if self.vectors else (y, p)
+        y, p = self.arrange(y, p)
         state.update(*([self.tag(i)] if self.tag else []), y, p, w)
 
     def update_many(self, state, y, p, w=None):
+        y, p = self.arrange(y, p)
         state.update_many(*([list(map(self.tag, range(len(y))))] if self.tag else []), y, p, w)
 
     def of(self, rows, **options):
@@ -44,7 +47,23 @@ class Kind:
         return state
 
     def check(self, state, rows):
-        assert_exact(self.read(state), self.expect(rows), self.digits)
+        self.verify(self.read(state), self.expect(rows), self.digits)
+
+
+def as_vectors(y, p):
+    return (y, p) if isinstance(y, list | tuple | np.ndarray) else ([y], [p])
+
+
+def p_as_feature(y, p):
+    return as_vectors(y, p)[1], y
+
+
+def assert_fit(state, rows, digits):
+    """A fit on the predictions alone has their r² as its R²."""
+    exact = Exact(rows)
+    assert state.n == exact.n
+    want = None if exact.r2 is None else exact.pearson_r2 or 0
+    assert_close("r2", state.fit().r2, want, digits=digits)
 
 
 KINDS = [
@@ -54,7 +73,10 @@ KINDS = [
     Kind("Decaying", partial(sr.Decaying, 4.5), expect=decayed(4.5), digits=10, merges=False),
     Kind("Grouped", sr.Grouped, sr.Grouped.total, tag=lambda i: ["a", 1, None, (2, "b")][i % 4]),
     Kind("Timeline", sr.Timeline, sr.Timeline.total, tag=lambda i: i * 7919 % 2000),
-    Kind("MultiOutput", sr.MultiOutput, lambda m: m[0] if m else sr.Accumulator(), vectors=True),
+    Kind(
+        "MultiOutput", sr.MultiOutput, lambda m: m[0] if m else sr.Accumulator(), arrange=as_vectors
+    ),
+    Kind("LeastSquares", partial(sr.LeastSquares, ["p"]), arrange=p_as_feature, verify=assert_fit),
 ]
 
 every_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
@@ -165,7 +187,7 @@ def test_saving_round_trips_bit_for_bit(kind, rows, policy):
     assert state.to_dict() == saved
     kind.update(state, 0, 1.0, 2.0)
     for twin in twins:
-        assert repr(kind.read(twin).summary()) == repr(kind.read(state).summary())
+        assert twin.to_dict() == state.to_dict()
 
 
 @every_kind
@@ -174,7 +196,7 @@ def test_a_refused_call_changes_nothing(kind, each_kernel, rows, bad, data):
     state = kind.of(rows, nan_policy="raise" if bad in MISSING else "omit")
     before = state.to_dict()
     at = data.draw(st.integers(0, len(PLAIN)))
-    with pytest.raises(ValueError, match=r"y_true|y_pred|weight|overflow"):
+    with pytest.raises(ValueError, match=r"y_true|y_pred|feature|y is|weight|overflow"):
         kind.update(state, 99, *bad)
     with pytest.raises(ValueError, match=rf"\[{at}[],]|overflow"):
         kind.update_many(state, *zip(*PLAIN[:at], bad, *PLAIN[at:], strict=True))

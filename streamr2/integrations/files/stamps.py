@@ -11,7 +11,8 @@ from streamr2.integrations.files.numbers import or_missing, trimmed
 ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?"
 PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?(.*?)"
-    r"(?:(?:[T_:]|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? *(?:([ap])\.?m\b\.?)? *(.*?) *(?:[\[(].*)?)?$"
+    r"(?:(?:[T_:]|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?"
+    r" *(?:([ap])\.?m\b\.?)? *(.*?) *(?:[\[(].*)?)?$"
 )
 UNPUNCTUATED = r"^(\d{4})(\d\d)(\d\d)[T _-](\d\d):?(\d\d):?(\d\d)"
 NUMERIC_DATE = re.compile(r"\s*\d\d?[-/. ]\d\d?[-/. ]\d\d(\d\d)?\b")

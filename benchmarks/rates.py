@@ -1,0 +1,47 @@
+"""Measures how often the statistics are right, by seeded simulation: python -m benchmarks.rates"""
+
+import itertools
+
+import numpy as np
+
+import streamr2 as sr
+from benchmarks.timing import best_times, duration
+from tests import streams
+from tests.streams import LAWS
+
+
+def span(values) -> str:
+    return f"{min(values):.1%} to {max(values):.1%}"
+
+
+print("| 95% intervals, over the laws | R² covered | MSE covered |\n|---|--:|--:|")
+for rows, rho in ((200, 0), (2000, 0), (2000, 0.9)):
+    r2, mse = zip(*(streams.coverage(law, rows, rho, 4000) for law in LAWS), strict=True)
+    print(f"| {rows:,} rows, AR({rho}) | {span(r2)} | {span(mse)} |", flush=True)
+
+ties = np.concatenate([streams.hours_to_a_winner((1, 1), 100, law) for law in LAWS])
+hours = np.median(streams.hours_to_a_winner((1.44, 0.56), 400))
+print(f"\n`compare`: a winner in {np.isfinite(ties).mean():.1%} of {len(ties)} ties; ", end="")
+print(f"MSE 17.44 and 16.56 told apart in a median of {hours:g} hours.\n")
+
+print("| false alarms, worst law | `check` | 3σ band on RMSE |\n|---|--:|--:|")
+cases = [(*case, False) for case in itertools.product((6, 30, 120), ("plain", "daily", "shocks"))]
+for rate, pattern, weighted in [*cases, (30, "daily", True), (120, "plain", True)]:
+    rates = [streams.false_alarms(law, rate, pattern, 24, weighted) for law in LAWS]
+    ours, band = np.max(rates, axis=0)
+    print(
+        f"| {rate} rows an hour, {pattern}{', weighted' * weighted} | {ours:.2%} | {band:.2%} |",
+        flush=True,
+    )
+
+for cause in ("offset", "gain"):
+    seen, named = np.mean([streams.caught(law, cause, 10) for law in LAWS], axis=0)
+    print(
+        f"\nMSE doubled by {cause}: caught in {seen:.1%} of hours, with that cause in {named:.1%}."
+    )
+
+timeline = streams.timeline_of(
+    *streams.stream(np.random.default_rng(0), "normal", 120, "daily", 15)
+)
+seconds = best_times({"": lambda: sr.check(timeline, end=15 * streams.DAY)})[""]
+print(f"\n`check` on 14 days of five-minute buckets: {duration(seconds)}.")

@@ -1,0 +1,88 @@
+"""The means of some columns, and the triangular QR factor of the columns less their means.
+
+Plain cross-products would lose half the digits. This is the one merge, for many columns at once.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamr2.accumulators.columns import Floats
+
+TILE = 192  # rows that LAPACK takes at once: in cache, and too few for BLAS to start threads
+
+
+class Factor(NamedTuple):
+    n: int
+    n_skipped: int
+    weight: float
+    log_weights: float  # their sum, which the likelihood needs
+    means: Floats
+    means_low: Floats
+    triangle: Floats
+
+    @classmethod
+    def empty(cls, width: int, n_skipped: int = 0) -> Self:
+        return cls(
+            0, n_skipped, 0.0, 0.0, np.zeros(width), np.zeros(width), np.zeros((width, width))
+        )
+
+    @classmethod
+    def of(cls, columns: Floats, weight: Floats | None, n_skipped: int = 0) -> Self:
+        """From counted rows, given as one array row per column. Overwrites `columns`."""
+        width, n = columns.shape
+        if not n:
+            return cls.empty(width, n_skipped)
+        # Offsets from the heaviest row keep a constant exact, and a large offset harmless.
+        pivot = columns[:, 0 if weight is None else weight.argmax()].copy()
+        columns -= pivot[:, None]
+        total = float(n if weight is None else weight.sum())
+        shift = (columns if weight is None else columns * weight).sum(axis=1) / total
+        columns -= shift[:, None]
+        if weight is not None:
+            columns *= np.sqrt(weight)
+        logs = 0.0 if weight is None else float(np.log(weight).sum())
+        return cls(n, n_skipped, total, logs, *_split_sum(pivot, shift), triangulate(columns.T))
+
+    def merged(self, other: "Factor") -> "Factor":
+        heavy, light = (self, other) if self.weight >= other.weight else (other, self)
+        skipped = self.n_skipped + other.n_skipped
+        if not light.n:
+            return heavy._replace(n_skipped=skipped)
+        weight = heavy.weight + light.weight
+        share, gap = light.weight / weight, light.gap_from(heavy)
+        between = np.sqrt(light.weight * (1 - share)) * gap
+        return Factor(
+            self.n + other.n,
+            skipped,
+            weight,
+            self.log_weights + other.log_weights,
+            *_split_sum(heavy.means, heavy.means_low + share * gap),
+            triangulate(np.vstack([heavy.triangle, light.triangle, between])),
+        )
+
+    def gap_from(self, other: "Factor") -> Floats:
+        return (self.means - other.means) + (self.means_low - other.means_low)
+
+    def fits_floats(self) -> bool:
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = np.square(self.triangle).sum() + self.weight * (1 + self.means @ self.means)
+        return bool(squares < 1e305)
+
+
+def _split_sum(base: Floats, step: Floats) -> tuple[Floats, Floats]:
+    total = base + step
+    return total, step - (total - base)
+
+
+def triangulate(rows: Floats) -> Floats:
+    """The square R of a QR factorisation."""
+    n, width = rows.shape
+    tile = max(TILE, 4 * width)
+    if n >= 2 * tile:
+        whole = n // tile * tile
+        tiles = np.linalg.qr(rows[:whole].T.reshape(width, -1, tile).transpose(1, 2, 0), mode="r")
+        return triangulate(np.vstack([np.reshape(tiles, (-1, width)), rows[whole:]]))
+    square = np.zeros((width, width))
+    square[: min(n, width)] = np.linalg.qr(rows, mode="r")
+    return square

@@ -1,0 +1,95 @@
+"""A least-squares fit, read from a factor."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamr2.accumulators.columns import Floats
+from streamr2.accumulators.factor import Factor, triangulate
+from streamr2.accumulators.keys import Key
+
+
+class Fit(NamedTuple):
+    """A feature in `redundant` adds nothing to those before it, and has coefficient 0."""
+
+    coefficients: dict[Key, float]
+    intercept: float
+    r2: float
+    adjusted_r2: float
+    bic: float
+    n: int
+    redundant: tuple[Key, ...]
+
+    def __str__(self) -> str:
+        terms = [("(intercept)", self.intercept, "")] + [
+            (str(name), value, "  redundant" if name in self.redundant else "")
+            for name, value in self.coefficients.items()
+        ]
+        width = max(len(name) for name, _, _ in terms)
+        scores = f"R² {self.r2:.6g}, adjusted R² {self.adjusted_r2:.6g}, BIC {self.bic:.6g}"
+        lines = (f"  {name:<{width}}  {value:12.6g}{note}" for name, value, note in terms)
+        return "\n".join([f"{self.n:,} rows: {scores}", *lines])
+
+
+def fit(factor: Factor, features: dict[Key, int], intercept: bool) -> Fit:
+    """Regress the factor's last column on those that `features` points to."""
+    if not factor.n:
+        nan = math.nan
+        return Fit(dict.fromkeys(features, nan), nan if intercept else 0.0, nan, nan, nan, 0, ())
+    root_weight = math.sqrt(factor.weight)
+    rows = (
+        factor.triangle if intercept else np.vstack([factor.triangle, root_weight * factor.means])
+    )
+    sizes = np.hypot.reduce(rows, axis=0)
+    scales = np.where(sizes > 0, sizes, 1)
+    rows = rows / scales  # so that no feature's unit matters
+    # What rounding may have put in a column: in the factor, and in the data at their offset.
+    noise = 1e-12 + np.minimum(1e-5, root_weight * np.spacing(np.abs(factor.means)) / scales)
+    kept = _independent(rows, [i for i in features.values() if sizes[i]], noise)
+
+    triangle, rank = triangulate(rows[:, [*kept, -1]]), len(kept)
+    slopes = np.zeros(len(scales))
+    slopes[kept] = (
+        np.linalg.solve(triangle[:rank, :rank], triangle[:rank, -1]) * scales[-1] / scales[kept]
+    )
+    explained, left = float(np.square(triangle[:rank, -1]).sum()), float(triangle[rank, -1]) ** 2
+    total = explained + left or math.nan
+    n, fitted = factor.n, rank + intercept
+    bic = math.nan
+    if left and n > fitted:
+        log_variance = math.log(left / n) + 2 * math.log(scales[-1]) - factor.log_weights / n
+        bic = n * (math.log(2 * math.pi) + log_variance + 1) + fitted * math.log(n)
+    at_zero = math.fsum(
+        [
+            factor.means[-1],
+            factor.means_low[-1],
+            *(-slopes * factor.means),
+            *(-slopes * factor.means_low),
+        ]
+    )
+    return Fit(
+        coefficients={name: float(slopes[i]) for name, i in features.items()},
+        intercept=at_zero if intercept else 0.0,
+        r2=explained / total,
+        adjusted_r2=1 - left / total * (n - intercept) / (n - fitted) if n > fitted else math.nan,
+        bic=bic,
+        n=n,
+        redundant=tuple(name for name, i in features.items() if i not in kept),
+    )
+
+
+def _independent(rows: Floats, columns: list[int], noise: Floats) -> list[int]:
+    """Drop each column that earlier ones explain, up to the noise in all of them."""
+    while columns:
+        triangle = triangulate(rows[:, columns])
+        np.fill_diagonal(
+            triangle, np.where(abs(triangle.diagonal()) > 1e-30, triangle.diagonal(), 1e-30)
+        )
+        with np.errstate(over="ignore", invalid="ignore"):
+            # Column j of the inverse is the combination that isolates j, scaled to leave size 1.
+            explained = ~(noise[columns] @ abs(np.linalg.inv(triangle)) < 1)
+        if not explained.any():
+            break
+        del columns[int(explained.argmax())]
+    return columns

@@ -1,0 +1,93 @@
+"""Which of two models on the same rows has the smaller errors."""
+
+import math
+from datetime import timedelta
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from streamr2.accumulators.states import STATE, States
+from streamr2.accumulators.stretches import TARGET
+from streamr2.accumulators.timeline import Timeline
+from streamr2.accumulators.times import EPOCH
+from streamr2.statistics.noise import check_probability, root_spread, student
+
+FEWEST_HOURS = 24
+
+
+class Comparison(NamedTuple):
+    """`low` and `high` bound `mse_a − mse_b`; they are NaN while there is too little data."""
+
+    winner: Literal["a", "b"] | None
+    mse_a: float
+    mse_b: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        if math.isnan(self.low):
+            return f"no winner yet: that takes {FEWEST_HOURS} hours and {TARGET} buckets with rows"
+        verdict = f"{self.winner} is better" if self.winner else "no winner"
+        return (
+            f"{verdict}: MSE {self.mse_a:.4g} for a and {self.mse_b:.4g} for b, "
+            f"a difference of {self.low:+.3g} to {self.high:+.3g}"
+        )
+
+
+def compare(timeline_a: Timeline, timeline_b: Timeline, alpha: float = 0.05) -> Comparison:
+    """Compare two models' MSE on the same rows. It stays valid however often you look."""
+    check_probability("alpha", alpha, 1e-30)
+    if not (isinstance(timeline_a, Timeline) and isinstance(timeline_b, Timeline)):
+        raise TypeError("compare takes two Timelines")
+    if timeline_a.bucket != timeline_b.bucket:
+        raise ValueError(f"the buckets differ: {timeline_a.bucket} and {timeline_b.bucket}")
+    buckets = np.union1d(timeline_a._in_use(), timeline_b._in_use()).astype(np.int64)
+    a, b = (np.frombuffer(t._gather(buckets.tolist()), STATE) for t in (timeline_a, timeline_b))
+    if (unlike := ~_same_targets(a, b)).any():
+        i = int(unlike.argmax())
+        start = EPOCH + timedelta(seconds=int(buckets[i]) * timeline_a._width)
+        how = (
+            f"{a['n'][i]} and {b['n'][i]} rows"
+            if a["n"][i] != b["n"][i]
+            else "other actual values or weights"
+        )
+        raise ValueError(f"the timelines must hold the same rows, but at {start} they have {how}")
+    used = a["n"] > 0
+    buckets, pairs = buckets[used], np.stack([a[used], b[used]], axis=1)
+    hours = (int(np.ptp(buckets)) + 1) * timeline_a._width / 3600 if len(buckets) else 0
+    z = math.nan
+    if hours >= FEWEST_HOURS and len(buckets) >= TARGET:
+        x = hours / 3  # a mixture bound, tightest in the first days
+        z = math.sqrt((1 + 1 / x) * math.log((1 + x) / alpha**2))
+    return paired(pairs, z)
+
+
+def _same_targets(a: States, b: States) -> np.typing.NDArray[np.bool_]:
+    gap = (a["mean_true"] - b["mean_true"]) + (a["mean_true_low"] - b["mean_true_low"])
+    return (  # type: ignore[no-any-return]
+        (a["n"] == b["n"])
+        & np.isclose(a["weight"], b["weight"], rtol=1e-12, atol=0)
+        & np.isclose(a["m2_true"], b["m2_true"], rtol=1e-12, atol=0)
+        & (abs(gap) * np.sqrt(a["weight"]) <= 1e-12 * np.sqrt(a["m2_true"]))
+    )
+
+
+def paired(pairs: States, z: float) -> Comparison:
+    """Compare consecutive pairs of states, of shape (n, 2), at `z` standard errors."""
+    count = min(TARGET, len(pairs))
+    if not count:
+        return Comparison(None, math.nan, math.nan, math.nan, math.nan)
+    starts = np.arange(count) * len(pairs) // count
+    weights = np.add.reduceat(pairs["weight"][:, 0], starts)
+    shares = np.add.reduceat(pairs["sse"], starts) / weights.sum()
+    mse_a, mse_b = map(float, shares.sum(axis=0))
+    difference = mse_a - mse_b
+    half = math.nan
+    if count > 1:
+        spread = root_spread(shares[:, 0] - shares[:, 1] - difference * weights / weights.sum())
+        rounding = 1e-12 * mse_a  # one model, summed in two orders, is a tie
+        half = math.sqrt(count / (count - 1)) * spread * student(z, count - 1) + rounding
+    winner: Literal["a", "b"] | None = None
+    if abs(difference) > half:
+        winner = "a" if difference < 0 else "b"
+    return Comparison(winner, mse_a, mse_b, difference - half, difference + half)

@@ -1,0 +1,73 @@
+"""A confidence interval from the states of consecutive blocks."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from streamr2.accumulators.accumulator import Accumulator, snapshot
+from streamr2.accumulators.stretches import TARGET, regroup
+from streamr2.statistics.noise import check_probability, normal_quantile, root_spread, student
+
+FEWEST_BLOCKS = 10
+TITLES = {"r2": "R²", "mse": "MSE", "rmse": "RMSE"}
+
+
+class _Bounds(NamedTuple):
+    low: float
+    high: float
+
+
+class Interval(_Bounds):
+    """`(low, high)`, both NaN where the blocks cannot tell."""
+
+    metric = "r2"
+    level = 0.95
+
+    def __str__(self) -> str:
+        if math.isnan(self.low):
+            return f"no interval: it needs {FEWEST_BLOCKS} blocks with errors and a varying target"
+        bounds = f"between {self.low:.4g} and {self.high:.4g}"
+        return f"{TITLES[self.metric]} is {bounds}, with {100 * self.level:g}% confidence"
+
+
+def interval(
+    blocks: Iterable[Accumulator] | Mapping[Any, Accumulator],
+    metric: Literal["r2", "mse", "rmse"] = "r2",
+    level: float = 0.95,
+) -> Interval:
+    """An interval for a metric, from the states of consecutive blocks of rows in time order."""
+    if metric not in TITLES:
+        raise ValueError(f"metric is {metric!r}; it must be one of {', '.join(TITLES)}")
+    check_probability("level", level)
+    states = list(blocks.values() if isinstance(blocks, Mapping) else blocks)
+    if not all(isinstance(state, Accumulator) for state in states):
+        raise TypeError("blocks must be Accumulators, or a Grouped such as timeline.series(...)")
+    low, high = _jackknife([state._packed() for state in states if state.n], metric, level)
+    result = Interval(
+        *{"r2": (1 - high, 1 - low), "mse": (low, high), "rmse": (low**0.5, high**0.5)}[metric]
+    )
+    result.metric, result.level = metric, level
+    return result
+
+
+def _jackknife(packed: list[bytes], metric: str, level: float) -> tuple[float, float]:
+    """Bounds on MSE or 1 − R², by leaving out one block at a time, on a log scale."""
+    packed = regroup(packed, TARGET)
+    count = len(packed)
+    if count < FEWEST_BLOCKS:
+        return math.nan, math.nan
+    whole, *others = (
+        snapshot(b"".join(packed[:j] + packed[j + 1 :]), False) for j in [count, *range(count)]
+    )
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        logs = np.log(
+            [(s.sse, s.m2_true if metric == "r2" else s.weight) for s in (whole, *others)]
+        )
+        theta = logs[:, 0] - logs[:, 1]
+        if not np.isfinite(theta).all():
+            return math.nan, math.nan
+        error = math.sqrt((count - 1) / count) * root_spread(theta[1:] - theta[1:].mean())
+        half = student(normal_quantile((1 + level) / 2), count - 1) * error
+        return float(np.exp(theta[0] - half)), float(np.exp(theta[0] + half))

@@ -5,7 +5,7 @@ from importlib import import_module
 
 import numpy as np
 
-SECTIONS = ["accumulator", "containers", "files", "distributed", "least_squares"]
+SECTIONS = ["accumulator", "containers", "files", "distributed", "least_squares", "monitor"]
 
 # Freeing one large array makes glibc keep its pages, which spares the peers' temporaries
 # the page faults that only a fresh process pays.

@@ -12,6 +12,7 @@ from streamr2.accumulators.shards import Shards
 from streamr2.accumulators.timeline import Timeline
 from streamr2.accumulators.windows import Decaying, Rolling
 from streamr2.integrations.arrays import score
+from streamr2.integrations.monitor.writing import Monitor
 from streamr2.integrations.tables import score_table
 from streamr2.statistics.checks import Check, check
 from streamr2.statistics.comparison import Comparison, compare
@@ -29,6 +30,7 @@ __all__ = [
     "Grouped",
     "Interval",
     "LeastSquares",
+    "Monitor",
     "MultiOutput",
     "Rolling",
     "Shards",

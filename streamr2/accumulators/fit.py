@@ -57,7 +57,7 @@ def fit(factor: Factor, features: dict[Key, int], intercept: bool) -> Fit:
     total = explained + left or math.nan
     n, fitted = factor.n, rank + intercept
     bic = math.nan
-    if left and n > fitted:
+    if left > 1e-28 and n > fitted:  # less is only rounding
         log_variance = math.log(left / n) + 2 * math.log(scales[-1]) - factor.log_weights / n
         bic = n * (math.log(2 * math.pi) + log_variance + 1) + fitted * math.log(n)
     at_zero = math.fsum(

@@ -74,8 +74,7 @@ class LeastSquares(Mergeable, saved_as="LeastSquares"):
     def update(self, x: Any, y: object, weight: object = 1.0) -> None:
         """Add one row: a sequence in the features' order, or a dict by name."""
         if type(x) is not list:
-            by_name = isinstance(x, Mapping) or is_from("pandas", x, "Series")
-            x = list(map(x.get, self._features)) if by_name else as_vector(x, "x")
+            x = list(map(x.get, self._features)) if isinstance(x, Mapping) else self._row(x)
         if len(x) != len(self._features):
             raise ValueError(f"x has {len(x)} values for {len(self._features)} features")
         self._pending.append(pack_values([*x, y, weight], self._labels, self._omit, -1))
@@ -113,7 +112,21 @@ class LeastSquares(Mergeable, saved_as="LeastSquares"):
             reduce(Factor.merged, (f for share in in_threads(work, parts, 1) for f in share))
         )
 
+    def _row(self, x: Any) -> list[Any]:
+        """Whatever carries the features' names goes by them."""
+        if hasattr(x, "columns"):
+            if len(x) != 1:
+                raise ValueError(f"x has {len(x)} rows, not one; update_many takes batches")
+            return [column[0] for column in self._columns(x)]
+        if hasattr(x, "_asdict") or is_from("pandas", x, "Series"):
+            named = x._asdict() if hasattr(x, "_asdict") else x.to_dict()
+            if not named.keys().isdisjoint(self._features):
+                return list(map(named.get, self._features))
+        return as_vector(x, "x")
+
     def _columns(self, X: Any) -> list[Any]:
+        if isinstance(X, list) and X and isinstance(X[0], Mapping):  # river's rows
+            return [[row.get(name) for row in X] for name in self._features]
         if isinstance(X, Mapping) or hasattr(X, "columns"):
             names = list(X if isinstance(X, Mapping) else getattr(X, "column_names", X.columns))
             if absent := [name for name in self._features if name not in names]:
@@ -221,7 +234,7 @@ class LeastSquares(Mergeable, saved_as="LeastSquares"):
 
 
 def _names(features: Iterable[object]) -> tuple[Key, ...]:
-    if isinstance(features, str) or not isinstance(features, Iterable):
+    if isinstance(features, str | set) or not isinstance(features, Iterable):
         raise TypeError(f"expected a list of feature names, not {features!r}")
     names = tuple(as_key(name, "a feature's name") for name in features)
     if len(set(names)) < len(names):

@@ -69,11 +69,7 @@ class Shards(Mergeable, saved_as="Shards"):
         return total
 
     def _in_order(self) -> dict[Key, Any]:
-        def rank(item: tuple[Key, Any]) -> tuple[str, Any]:
-            name = item[0]
-            return type(name).__name__, name if isinstance(name, str | int) else repr(name)
-
-        return dict(sorted(self._states.copy().items(), key=rank))
+        return dict(sorted(self._states.copy().items(), key=lambda item: name_order(item[0])))
 
     def __iter__(self) -> Iterator[Key]:
         return iter(self._in_order())
@@ -105,6 +101,13 @@ class Shards(Mergeable, saved_as="Shards"):
 
     def __repr__(self) -> str:
         return f"Shards({_listed(list(self))})"
+
+
+def name_order(name: Key) -> tuple[list[str], str]:
+    """Puts part-2 before part-10, which is most often their order in time."""
+    return [
+        part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", str(name))
+    ], repr(name)
 
 
 def _complaint(names: list[Key], expect: Any) -> str | None:

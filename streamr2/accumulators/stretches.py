@@ -20,11 +20,11 @@ def regroup(states: list[bytes], count: int) -> list[bytes]:
         return []
     counts = np.frombuffer(b"".join(states), STATE)["n"]
     sizes = counts.reshape(len(states), -1).max(axis=1).astype(float)
-    if len(states) <= count or not sizes.any():
-        places = np.arange(len(states)) * min(count, len(states)) // max(1, len(states))
-    else:
-        middles = sizes.cumsum() - sizes / 2
-        places = np.minimum(count - 1, middles * count // sizes.sum())
+    places = np.arange(len(states)) * min(count, len(states)) // len(states)
+    if len(states) > count and sizes.any():
+        by_rows = np.minimum(count - 1, (sizes.cumsum() - sizes / 2) * count // sizes.sum())
+        if len(set(by_rows)) >= 0.7 * count:  # else one huge item would leave too few
+            places = by_rows
     merged: dict[float, bytearray] = {}
     for place, item in zip(places.tolist(), states, strict=True):
         merge_each(merged.setdefault(place, bytearray(len(item))), item)

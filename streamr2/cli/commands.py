@@ -16,10 +16,9 @@ from streamr2.accumulators.saving import save as save_state
 from streamr2.accumulators.scorecard import Columns, Scorecard
 from streamr2.accumulators.shards import Shards
 from streamr2.accumulators.times import duration_seconds, duration_text
-from streamr2.cli.merging import load_shards
+from streamr2.cli.merging import check_destination, load_shards
 from streamr2.cli.sample import Sample
 from streamr2.cli.text import printable
-from streamr2.integrations.files.sources import expand
 
 app = typer.Typer(
     add_completion=False,
@@ -36,6 +35,11 @@ class Format(StrEnum):
     csv = "csv"
 
 
+class StatusFormat(StrEnum):
+    table = "table"
+    json = "json"
+
+
 class DateOrder(StrEnum):
     dmy = "dmy"
     mdy = "mdy"
@@ -49,6 +53,10 @@ def column(help: str) -> typer.models.OptionInfo:
 FormatOption = Annotated[Format, Option(help="JSON and CSV have every row, at full precision.")]
 Features = Annotated[int | None, Option(min=0, metavar="P", help="Also give adjusted R².")]
 Save = Annotated[Path | None, Option(metavar="STATE.json", help="Save the shards, for `merge`.")]
+Database = Annotated[Path, Argument(metavar="MONITOR.db")]
+Window = Annotated[
+    str | None, Option(metavar="1h", help="The window judged; lengthen it for few rows.")
+]
 FailUnder = Annotated[
     float | None, Option(metavar="R2", help="Exit 1 if a model's overall R² is lower or undefined.")
 ]
@@ -137,17 +145,11 @@ def score(
             (plot and not plot.parent.is_dir(), "--plot names a folder that does not exist"),
             (shard is not None and not save, "--shard needs --save"),
             (save and "-" in files and not shard, "standard input has no name; pass --shard"),
-            (save and not save.parent.is_dir(), "--save names a folder that does not exist"),
-            (
-                save
-                and save.exists()
-                and any(save.samefile(p) for f in files if f != "-" for p in expand(f)),
-                "--save names a file that is being scored",
-            ),
             ("" in (true, *pred, weight, by, time), "a column's name cannot be empty"),
         ]:
             if wrong:
                 raise ValueError(rule)
+        check_destination(save)
         every = every and duration_text(duration_seconds(every, "--every"))
         columns = Columns(
             true, list(dict.fromkeys(pred)), weight, by, time, every, sorted(set(missing or []))
@@ -194,11 +196,56 @@ def merge(
       streamr2 merge states/*.json --expect 24
     """
     with clear_errors():
+        check_destination(save)
         shards = load_shards(states)
         card = shards.total(expect)
         if save:
             save_state(shards, save)
         finish(card, format, n_features, fail_under)
+
+
+@app.command()
+def status(
+    database: Database,
+    window: Window = None,
+    format: Annotated[StatusFormat, Option(help="JSON has every metric.")] = StatusFormat.table,
+) -> None:
+    """Print the verdict on each model and segment of a monitor. Exit 1 if one is degraded."""
+    with clear_errors():
+        from streamr2.cli.status import print_json, print_table
+        from streamr2.integrations.monitor.reading import Reading
+
+        with closing(Reading(database)) as reading:
+            report = reading.report(window)
+        (print_json if format == StatusFormat.json else print_table)(report)
+        raise typer.Exit(int(any(health.status == "degraded" for health in report.health.values())))
+
+
+@app.command()
+def serve(
+    database: Database,
+    host: Annotated[
+        str, Option(help="It has no authentication, so widen this with care.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 9108,
+    window: Window = None,
+) -> None:
+    """Export a monitor's metrics to Prometheus, read-only."""
+    with clear_errors():
+        from streamr2.prometheus import Collector
+
+        import prometheus_client  # isort: skip (after the import that names a missing extra)
+
+        registry = prometheus_client.CollectorRegistry(
+            auto_describe=True
+        )  # so it collects once now
+        registry.register(Collector(database, window))
+        if hasattr(signal, "SIGPIPE"):
+            signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # a scraper may hang up
+        server, thread = prometheus_client.start_http_server(port, host, registry)
+        typer.echo(f"serving http://{host}:{server.server_port}/metrics", err=True)
+        while thread.is_alive():
+            thread.join(1)
 
 
 def finish(
@@ -229,7 +276,7 @@ def clear_errors() -> Iterator[None]:
     previous = signal.signal(signal.SIGINT, interrupt)
     try:
         yield
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, ModuleNotFoundError) as error:
         if not interrupts:
             typer.echo(printable(f"streamr2: {error}"), err=True)
             raise typer.Exit(2) from None

@@ -1,6 +1,7 @@
-"""Reads the states that `score --save` wrote."""
+"""The states that `--save` writes and `merge` reads."""
 
 import sys
+from pathlib import Path
 
 from streamr2.accumulators.saving import load
 from streamr2.accumulators.scorecard import Scorecard
@@ -24,6 +25,16 @@ def load_shards(arguments: list[str]) -> Shards:
             raise ValueError(f"{path}: {error}") from None
     _note_twins(shards)
     return shards
+
+
+def check_destination(path: Path | None) -> None:
+    """Refuse before the work, and never replace a log that a glob has put after --save."""
+    if path and not path.parent.is_dir():
+        raise ValueError("--save names a folder that does not exist")
+    if path and path.is_file():
+        with path.open("rb") as file:
+            if (start := file.read(200)) and b'"streamr2"' not in start:
+                raise ValueError(f"--save would replace {path}, which is not a saved state")
 
 
 def _note_twins(shards: Shards) -> None:

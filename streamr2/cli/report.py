@@ -66,7 +66,7 @@ def overall_records(card: Scorecard, n_features: int | None) -> list[Record]:
 
 
 def records(card: Scorecard, n_features: int | None) -> Iterator[Record]:
-    """One per model, group and period, as plain values. Undefined is None."""
+    """One per model, group and period."""
     cells: Iterator[Record] = (
         {"model": model} | record
         for model, cells in card.cells.items()
@@ -75,17 +75,24 @@ def records(card: Scorecard, n_features: int | None) -> Iterator[Record]:
     for record in cells if axes(card) else overall_records(card, n_features):
         if record.get("period"):
             record["period"] = record["period"].isoformat()
-        yield {
-            k: None if isinstance(v, float) and not math.isfinite(v) else v
-            for k, v in record.items()
-        }
+        yield record
+
+
+def finite(record: Record) -> Record:
+    return {
+        k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in record.items()
+    }
+
+
+def write_json(records: Iterable[Record]) -> None:
+    sys.stdout.write("[")
+    for i, record in enumerate(records):
+        sys.stdout.write((",\n  " if i else "\n  ") + json.dumps(finite(record)))
+    sys.stdout.write("\n]\n")
 
 
 def print_json(card: Scorecard, n_features: int | None) -> None:
-    sys.stdout.write("[")
-    for i, record in enumerate(records(card, n_features)):
-        sys.stdout.write((",\n  " if i else "\n  ") + json.dumps(record))
-    sys.stdout.write("\n]\n")
+    write_json(records(card, n_features))
 
 
 def print_csv(card: Scorecard, n_features: int | None) -> None:
@@ -96,7 +103,7 @@ def print_csv(card: Scorecard, n_features: int | None) -> None:
     writer = csv.DictWriter(sys.stdout, [first, *axes(card), *rest], lineterminator="\n")
     writer.writeheader()
     shown = printable if sys.stdout.isatty() else str
-    for record in records(card, n_features):
+    for record in map(finite, records(card, n_features)):
         writer.writerow(
             {k: spreadsheet_text(shown(v)) if isinstance(v, str) else v for k, v in record.items()}
         )
@@ -128,6 +135,8 @@ def print_tables(card: Scorecard, n_features: int | None) -> None:
     if any(math.isfinite(row["r2_low"]) for row in rows):
         rows = [row | {"interval": bounds(row["r2_low"], row["r2_high"])} for row in rows]
     console.print(table(card, rows, console.width))
+    if card.columns.every and not verdicts.checkable(card):
+        console.print("\nPeriods are not checked: they neither divide a day nor are whole days.")
     if lead := verdicts.lead(card):
         console.print(f"\n{lead}")
     for model, acc in card.totals().items():

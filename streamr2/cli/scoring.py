@@ -30,7 +30,8 @@ def score_files(
                 card, mark = Scorecard(columns), sample and dict(vars(sample))
                 try:
                     with blamed_on(source):
-                        for batch in reader.batches(source):
+                        # Engines write empty files for partitions without rows.
+                        for batch in reader.batches(source) if size or not any(sizes) else ():
                             card.add(batch)
                             if sample:
                                 sample.add(batch)

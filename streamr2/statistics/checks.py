@@ -33,11 +33,12 @@ class Check(NamedTuple):
             return (
                 f"not enough data: the window has {now.n:,} rows and the baseline {usual.n:,} "
                 f"at that time of day; each needs {FEWEST_ROWS}, and the baseline "
-                f"{FEWEST_WINDOWS} such windows over two days or more"
+                f"{FEWEST_WINDOWS} such windows with errors, over two days or more"
             )
         change = f"{self.status}: MSE {usual.mse:.3g} to {now.mse:.3g}"
         if self.cause == "offset":
-            return f"{change}, mostly offset ({now.bias - usual.bias:+#.2g})"
+            shift = now.bias - usual.bias
+            return f"{change}, mostly offset ({shift:{'+#.2g' if abs(shift) < 9.9 else '+.3g'}})"
         if self.cause:
             return f"{change}, mostly {self.cause}"
         note = "; R² fell only because the targets vary less" if self.targets_vary_less else ""
@@ -78,7 +79,10 @@ def check(
             f"a window of {times.duration_text(seconds)} neither divides a day nor is whole days"
         )
     now = snapshot(timeline._within(range(stop - size, stop))[1], False)
-    buckets, packed = timeline._within(_baseline_buckets(timeline, baseline, stop - size, size))
+    span = _baseline_buckets(timeline, baseline, stop - size, size)
+    if len(span) < FEWEST_WINDOWS * size or len(span) * timeline._width <= DAY:
+        raise ValueError(f"the baseline must span {FEWEST_WINDOWS} windows, and more than a day")
+    buckets, packed = timeline._within(span)
     states = np.frombuffer(packed, STATE)
 
     # One cell per baseline window: a row per day, a column per slot. Ours is slot 0.
@@ -135,12 +139,16 @@ def _fit_noise(cells: Floats) -> tuple[_Noise, np.typing.NDArray[np.bool_]]:
     """The noise, and the windows it was fitted on: one wild label would blind the check."""
     kept = cells[0] > 0
     if kept.any():
-        # A wild label can swamp the first fit, but stands out from its slot's median: in the size
-        # of the window's errors, or in MSE against MAE².
+        # A wild label can swamp the first fit, but stands out in its slot: by the size of its
+        # window's errors, or by MSE against MAE², unless such spikes are this stream's habit.
         mae, middle = cells[3] / cells[1], (kept.sum(axis=0)[None] - 1) // 2
-        for measure, factor in ((mae, 10), (cells[2] / cells[3] / mae, 3)):
-            median = np.take_along_axis(np.sort(measure, axis=0), middle, axis=0)
-            kept &= ~((measure > factor * median) & (median > 0) & (middle > 0))
+        measures = np.stack([mae, cells[2] / cells[3] / mae])
+        size, shape = measures / np.take_along_axis(np.sort(measures, axis=1), middle[None], axis=1)
+        least = np.where((cells[0] >= FEWEST_ROWS) & (mae > 0), mae, np.inf).min(axis=0)
+        spiky = shape > 3
+        kept &= ~((size > 10) & np.isfinite(size) & (middle > 0)) & ~(mae > 100 * least)
+        if spiky.sum() <= max(1, kept.sum() // 150):
+            kept &= ~spiky
     noise, surprise = _noise_of(cells * kept)
     if (wild := surprise > 5).any():
         kept &= ~wild
@@ -174,10 +182,10 @@ def _noise_of(cells: Floats) -> tuple[_Noise, Floats]:
 def _vary_less(
     now: Accumulator, usual: Accumulator, states: States, days: np.typing.NDArray[np.intp]
 ) -> bool:
-    """Whether 1 − R² is half as large again as usual, mostly for a smaller variance of y."""
+    """Whether 1 − R² is half as large again as usual, with errors about as they were."""
     windows = [snapshot(states[days == day].tobytes(), False) for day in np.unique(days)]
     variance = float(np.median([w.m2_true / w.weight for w in windows if w.n]))
     if not (variance and usual.mse):
         return False
     narrower, larger = now.m2_true / now.weight / variance, now.mse / usual.mse
-    return narrower < 2 / 3 and larger > 1.5 * narrower and larger**2 * narrower < 1
+    return narrower < 2 / 3 and 1.5 * narrower < larger < 1.3

@@ -28,7 +28,10 @@ class Interval(_Bounds):
     def __str__(self) -> str:
         if math.isnan(self.low):
             return f"no interval: it needs {FEWEST_BLOCKS} blocks with errors and a varying target"
-        bounds = f"between {self.low:.4g} and {self.high:.4g}"
+        digits = next(
+            (d for d in range(4, 17) if f"{self.low:.{d - 1}g}" != f"{self.high:.{d - 1}g}"), 4
+        )
+        bounds = f"between {self.low:.{digits}g} and {self.high:.{digits}g}"
         return f"{TITLES[self.metric]} is {bounds}, with {100 * self.level:g}% confidence"
 
 
@@ -41,9 +44,11 @@ def interval(
     if metric not in TITLES:
         raise ValueError(f"metric is {metric!r}; it must be one of {', '.join(TITLES)}")
     check_probability("level", level)
+    if not isinstance(blocks, Iterable):
+        raise TypeError("blocks must be Accumulators, or a Grouped such as timeline.series(...)")
     states = list(blocks.values() if isinstance(blocks, Mapping) else blocks)
     if not all(isinstance(state, Accumulator) for state in states):
-        raise TypeError("blocks must be Accumulators, or a Grouped such as timeline.series(...)")
+        raise TypeError("every block must be an Accumulator")
     low, high = _jackknife([state._packed() for state in states if state.n], metric, level)
     result = Interval(
         *{"r2": (1 - high, 1 - low), "mse": (low, high), "rmse": (low**0.5, high**0.5)}[metric]

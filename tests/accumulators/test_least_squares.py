@@ -1,4 +1,5 @@
 import math
+from collections import namedtuple
 
 import numpy as np
 import pandas as pd
@@ -112,7 +113,17 @@ def test_rows_and_frames_go_by_name():
         assert sums(make(columns), y, names=NAMES).fit().coefficients == want
     by_row = sr.LeastSquares(NAMES)
     for i, row in enumerate(pd.DataFrame(columns).to_dict("records")):
-        by_row.update([row, x[i], tuple(x[i]), pd.Series(row)][i % 4], y[i])
+        by_row.update(
+            [
+                row,
+                x[i],
+                tuple(x[i]),
+                pd.Series(row),
+                pd.DataFrame([row]),
+                namedtuple("Row", row)(**row),
+            ][i % 6],
+            y[i],
+        )
     assert by_row.fit().coefficients == want
 
 

@@ -76,4 +76,4 @@ def test_a_failed_run_leaves_the_old_state_and_never_overwrites_a_log(cli, logs)
     cli.score(logs[0], "--save", "state.json")
     cli.refusal(logs[1], cli.write("z.csv", "y,p\n1,x\n"), "--save", "state.json")
     assert list(sr.load("state.json")) == logs[:1]
-    assert "being scored" in cli.refusal(*logs, "--save", logs[1])
+    assert "not a saved state" in cli.refusal(*logs, "--save", logs[1])

@@ -66,6 +66,18 @@ def test_one_wild_label_in_the_baseline_does_not_blind_it(wild, window):
     )
 
 
+def test_a_wild_label_in_a_short_baseline_is_no_false_ok():
+    y = Y + 1e6 * (np.arange(len(Y)) == np.searchsorted(TIMES, END - DAY - HOUR))
+    assert check(y, P + 9 * LAST, baseline="2d").status == "degraded"
+
+
+def test_habitual_spikes_raise_few_alarms():
+    spikes = np.where(np.random.default_rng(0).random(len(Y)) < 0.002, 50, 1)
+    timeline = timeline_of(TIMES, P + (Y - P) * spikes, P)
+    statuses = [sr.check(timeline, end=END - hour * HOUR).status for hour in range(100)]
+    assert statuses.count("degraded") <= 3
+
+
 def test_a_window_is_held_against_its_own_time_of_day():
     result = check(p=P + 3 * (TIMES % DAY >= DAY - HOUR))
     assert (result.status, round(result.baseline.bias)) == ("ok", 3)
@@ -93,7 +105,6 @@ def test_gaps_are_never_a_false_ok():
     for result in (
         check(weight=~LAST),
         check(weight=LAST | ~same_hour),
-        check(baseline="1d"),
         sr.check(sr.Timeline()),
     ):
         assert str(result).startswith("not enough data")
@@ -106,6 +117,7 @@ def test_gaps_are_never_a_false_ok():
         ({"window": "7h"}, "neither divides a day"),
         ({"window": "7m"}, "whole number of 5m buckets"),
         ({"baseline": (0, END)}, "must not include the window"),
+        ({"window": "2d"}, "must span 10 windows"),
         ({"alpha": 1e-6}, "0.001 or more"),
     ],
 )

@@ -253,7 +253,7 @@ class Reader:
     def _date_orders(self, name: str) -> list[str]:
         """The orders of day, month and year that make every date in every file valid."""
         words: set[str] = set()
-        for source in self.sources:
+        for source in (source for source in self.sources if source.magic()):
             layout = self._layout(source)
             column = layout.column(name)[0]
             query = f"select distinct {stamps.date_words(column)} from {layout.table}"

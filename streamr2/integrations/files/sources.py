@@ -13,6 +13,8 @@ from tempfile import TemporaryDirectory
 from typing import IO, Any, NamedTuple, TextIO
 from urllib.parse import unquote
 
+from streamr2.accumulators.shards import name_order
+
 DATA_FILE = re.compile(r"\.(csv|tsv|parquet|pq|jsonl|ndjson|json)(\.gz)?$", re.IGNORECASE)
 
 
@@ -42,12 +44,8 @@ def _partitions(path: Path) -> dict[str, str | None]:
 
 def find_sources(arguments: list[str], cleanup: ExitStack) -> list[Source]:
     """Each file once, in order of name. Streams go to temporary files that `cleanup` removes."""
-    names = sorted({os.path.realpath(n): n for text in arguments for n in expand(text)}.values())
-    empty = {name for name in names if os.path.isfile(name) and not os.path.getsize(name)}
-    if len(empty) < len(names):  # engines write these for partitions without rows
-        _note("empty", sorted(empty))
-        names = [name for name in names if name not in empty]
-    return [_source(name, cleanup) for name in names]
+    names = {os.path.realpath(name): name for text in arguments for name in expand(text)}
+    return [_source(name, cleanup) for name in sorted(names.values(), key=name_order)]
 
 
 def expand(text: str) -> list[str]:

@@ -1,0 +1,47 @@
+"""A monitor's report, as a table or JSON."""
+
+import math
+
+from streamr2.cli.report import number, write_json
+from streamr2.cli.text import printable
+from streamr2.integrations.monitor.reading import Report
+
+
+def print_json(report: Report) -> None:
+    write_json(
+        {"model": model, "segment": segment, "status": health.status, "cause": health.cause}
+        | {"window_end": health.end.isoformat(), "coverage": health.coverage}
+        | {"detectable_rise": health.check.detectable_rise}
+        | health.window.summary()
+        for (model, segment), health in report.health.items()
+    )
+
+
+def print_table(report: Report) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading in ("model", "segment", "verdict"):
+        table.add_column(heading, overflow="fold")
+    for heading in ("ends (UTC)", "rows", "labelled", "R²", "RMSE"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    sentences = []
+    for (model, segment), health in report.health.items():
+        names = printable(model), "(all)" if segment is None else printable(segment)
+        coverage = "-" if math.isnan(health.coverage) else f"{health.coverage:.0%}"
+        verdict = f"{health.status}: {health.cause}" if health.cause else health.status
+        n, r2, rmse = (number(name, getattr(health.window, name)) for name in ("n", "r2", "rmse"))
+        table.add_row(*names, verdict, f"{health.end:%m-%d %H:%M}", n, coverage, r2, rmse)
+        if segment is None or health.cause:
+            sentences.append(f"{' '.join(names)}: {health}")
+    if any(report.counts):
+        sentences.append(
+            "Refused as too late: {:,} predictions. Expired unmatched: {:,} labels.".format(
+                *report.counts
+            )
+        )
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.print(table if report.health else "No recent predictions.")
+    for sentence in sentences:
+        console.print(f"\n{sentence}")

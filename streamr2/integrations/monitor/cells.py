@@ -1,0 +1,81 @@
+"""Reads cells as they stand: what is stored, plus the log, with dirty ones summed again."""
+
+from sqlite3 import Connection
+from typing import Any
+
+import numpy as np
+
+from streamr2.accumulators.batch import Batch
+from streamr2.accumulators.key_columns import combine, number_keys
+from streamr2.accumulators.states import STATE, States, read_states
+from streamr2.kernel.state import merge_each
+from streamr2.statistics.health import BUCKET
+
+Cell = tuple[int, int]  # series, bucket
+STORED = BUCKET.newbyteorder("<")
+TALLIES = ("predicted", "delay", "delay_squared")
+
+ROWS_OF_CELL = """select series, bucket, 1, labels.id is not null, y_true, y_pred,
+    max(0, coalesce(labels.arrived - predictions.arrived, 0))
+    from predictions left join labels using (id) where series = ? and bucket = ?"""
+
+
+def summed(events: list[Any]) -> tuple[list[Cell], States]:
+    """The cells of events shaped like the log's rows, and a record for each."""
+    series, bucket, predicted, paired, y_true, y_pred, delay = (
+        np.array(events, float).reshape(-1, 7).T
+    )
+    cells, codes = combine([number_keys(series), number_keys(bucket)])
+    records = np.zeros(len(cells), BUCKET)
+    records["bucket"] = [bucket for _, bucket in cells]
+    packed = Batch(y_true, y_pred, paired, omit=True).summarise_groups(codes, len(cells))
+    records["state"] = np.frombuffer(packed, STATE)
+    for name, values in zip(TALLIES, (predicted, delay, delay**2), strict=True):
+        records[name] = np.bincount(codes, values, len(cells))
+    return cells, records
+
+
+def decode(blobs: list[bytes]) -> States:
+    try:
+        records = np.frombuffer(b"".join(blobs), STORED).astype(BUCKET, copy=False)
+        read_states(records["state"], len(blobs))
+    except (TypeError, ValueError) as error:
+        raise OSError(f"the monitor's file is damaged: {error}") from None
+    return records
+
+
+def added(records: States, more: States) -> States:
+    total, states = more.copy(), bytearray(records["state"].tobytes())
+    merge_each(states, more["state"].tobytes())
+    total["state"] = np.frombuffer(states, STATE)
+    for name in TALLIES:
+        total[name] += records[name]
+    return total
+
+
+def read(connection: Connection, series: list[int], first: int, end: int) -> dict[int, States]:
+    """Each series' records for the buckets first..end. A bucket may have two."""
+    span, wanted = "bucket >= ? and bucket < ?", set(series)
+    dirty = connection.execute(f"select series, bucket from dirty where {span}", (first, end))
+    stale = {cell for cell in dirty if cell[0] in wanted}
+    log = connection.execute(f"select * from log where {span}", (first, end))
+    events = [event for event in log if event[0] in wanted and event[:2] not in stale]
+    for cell in stale:
+        events += connection.execute(ROWS_OF_CELL, cell)
+    cells, fresh = summed(events)
+    owners = np.array([owner for owner, _ in cells], np.int64)
+    found = {}
+    for one in series:
+        rows = connection.execute(
+            f"select record from cells where series = ? and {span}", (one, first, end)
+        )
+        stored = decode([record for (record,) in rows])
+        if outdated := [bucket for owner, bucket in stale if owner == one]:
+            stored = stored[~np.isin(stored["bucket"], outdated)]
+        found[one] = joined([stored, fresh[owners == one]])
+    return found
+
+
+def joined(parts: list[States]) -> States:
+    # np.concatenate copies structured records field by field, which is far slower.
+    return np.frombuffer(b"".join(part.tobytes() for part in parts), BUCKET)

@@ -1,0 +1,238 @@
+"""`Monitor`: takes predictions and labels, from any thread or process."""
+
+import math
+import os
+import time as clock
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from itertools import repeat
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from streamr2.accumulators import times
+from streamr2.accumulators.base import NanPolicy, omits
+from streamr2.accumulators.columns import as_column, as_floats, is_from
+from streamr2.accumulators.key_columns import number_keys
+from streamr2.accumulators.keys import as_key
+from streamr2.accumulators.scalars import to_float
+from streamr2.accumulators.times import DAY, Duration
+from streamr2.integrations.monitor import schema, upkeep
+from streamr2.integrations.monitor.database import Link, create
+from streamr2.integrations.monitor.reading import Reading, segment_text
+
+LARGEST = 1e120  # no number of such values can overflow a sum
+DEFAULTS = {"bucket": 300, "keep_rows": 7 * DAY, "keep_states": 400 * DAY}
+UPKEEP_EVENTS, UPKEEP_SECONDS = upkeep.STEP // 2, 10
+
+
+class Monitor(Reading):
+    """Pairs predictions with late labels in one SQLite file, which worker processes share.
+
+    A new file has 5-minute buckets, and keeps raw rows for 7 days and states for 400. Settings
+    that are left out stay as the file has them.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        bucket: Duration | None = None,
+        *,
+        keep_rows: Duration | None = None,
+        keep_states: Duration | None = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> None:
+        given = zip(DEFAULTS, (bucket, keep_rows, keep_states), strict=True)
+        asked = {name: times.duration_seconds(d, name) for name, d in given if d is not None}
+        self._omit = omits(nan_policy)
+        self._writer = Link(Path(path).absolute(), "rwc")
+        create(self._writer, tuple((DEFAULTS | asked).values()))
+        super().__init__(path)
+        if asked.pop("bucket", self._width) != self._width:
+            self.close()
+            raise ValueError(
+                f"{os.fspath(path)} has {times.duration_text(self._width)} buckets, not {bucket}"
+            )
+        for name, seconds in asked.items():
+            with self._writer as connection:
+                connection.execute(
+                    f"update settings set {name} = ?1 where {name} != ?1", (seconds,)
+                )
+        self._series: dict[tuple[str, str], int] = {}
+        self._events, self._upkeep_due = 0, 0.0
+
+    def predict(
+        self,
+        row_id: object,
+        y_pred: object,
+        model: str = "default",
+        segment: object = None,
+        time: object = None,
+    ) -> None:
+        """Record a prediction, made at `time` or now. Another for its id and model corrects it."""
+        now = clock.time()
+        name, value = _row_id(row_id, "row_id"), self._value(y_pred, "y_pred")
+        bucket = int(now if time is None else _stamp(time, "time", now)) // self._width
+        text = segment if type(segment) is str else "" if segment is None else segment_text(segment)
+        row = (
+            name,
+            self._series_id(model, ""),
+            self._series_id(model, text),
+            bucket,
+            value,
+            int(now),
+        )
+        with self._writer as connection:
+            connection.execute(schema.PREDICT[time is not None], row)
+        self._tend(1, now)
+
+    def label(self, row_id: object, y_true: object) -> None:
+        """Record an actual value, before or after its predictions. Again, it corrects."""
+        now = clock.time()
+        row = _row_id(row_id, "row_id"), self._value(y_true, "y_true"), int(now)
+        with self._writer as connection:
+            connection.execute(schema.LABEL, row)
+        self._tend(1, now)
+
+    def predict_many(
+        self,
+        row_ids: object,
+        y_pred: object,
+        model: str = "default",
+        segment: object = None,
+        time: object = None,
+    ) -> None:
+        """Record a batch, all or none. `segment` and `time` are each one value or a column."""
+        now = clock.time()
+        names, values = self._batch(row_ids, y_pred, "y_pred")
+        if _is_column(time):
+            seconds = times.column_seconds(_aligned(time, "time", len(names)), 0)
+            for row in np.flatnonzero(~((seconds >= times.EARLIEST) & (seconds <= now + DAY)))[:1]:
+                _stamp(seconds[row], f"time[{row}]", now)
+            buckets: Iterable[int] = (seconds // self._width).astype(np.int64).tolist()
+        else:
+            buckets = repeat(int(now if time is None else _stamp(time, "time", now)) // self._width)
+        if _is_column(segment):
+            keys, codes = number_keys(_aligned(segment, "segment", len(names)))
+            ids = np.array([self._series_id(model, segment_text(key)) for key in keys])
+            series: Iterable[int] = ids[codes].tolist()
+        else:
+            series = repeat(self._series_id(model, segment_text(segment)))
+        rows = zip(
+            names,
+            repeat(self._series_id(model, "")),
+            series,
+            buckets,
+            values,
+            repeat(int(now)),
+            strict=False,
+        )
+        with self._writer.transaction() as connection:
+            connection.executemany(schema.PREDICT[time is not None], rows)
+        self._tend(len(names), now)
+
+    def label_many(self, row_ids: object, y_true: object) -> None:
+        """Record a batch of actual values, all or none."""
+        now = clock.time()
+        names, values = self._batch(row_ids, y_true, "y_true")
+        with self._writer.transaction() as connection:
+            connection.executemany(schema.LABEL, zip(names, values, repeat(int(now))))
+        self._tend(len(names), now)
+
+    def _value(self, value: object, name: str) -> float:
+        """NaN is stored as null, and its row is then counted in `n_skipped`."""
+        number = value if type(value) is float else to_float(value, name)
+        if abs(number) <= LARGEST or (self._omit and math.isnan(number)):
+            return number
+        if math.isnan(number):
+            raise ValueError(f'{name} is NaN or missing; pass nan_policy="omit" to skip such rows')
+        raise ValueError(f"{name} is {number}; it must be finite, and within ±{LARGEST:g}")
+
+    def _batch(self, row_ids: object, values: object, name: str) -> tuple[list[Any], list[float]]:
+        column = as_column(row_ids, "row_ids")
+        convert = next((m for m in ("tolist", "to_list", "to_pylist") if hasattr(column, m)), None)
+        names = getattr(column, convert)() if convert else list(column)
+        if set(map(type, names)) != {str} and not (
+            set(map(type, names)) == {int} and -(2**63) <= min(names) <= max(names) < 2**63
+        ):
+            names = [_row_id(one, f"row_ids[{row}]") for row, one in enumerate(names)]
+        numbers = as_floats(_aligned(values, name, len(names)), name, 0)
+        for row in np.flatnonzero(~(abs(numbers) <= LARGEST)):
+            self._value(numbers[row], f"{name}[{row}]")
+        return names, numbers.tolist()
+
+    def _series_id(self, model: str, segment: str) -> int:
+        """A model goes by the id of its series without a segment."""
+        if (known := self._series.get((model, segment))) is None:
+            if not isinstance(model, str) or not model:
+                raise ValueError(f"model is {model!r}; it must be a name")
+            with self._writer as connection:
+                connection.execute(
+                    "insert or ignore into series values (null, ?, ?)", (model, segment)
+                )
+                query = "select id from series where model = ? and segment = ?"
+                ((known,),) = connection.execute(query, (model, segment)).fetchall()
+            self._series[model, segment] = known
+        return known
+
+    def _tend(self, events: int, now: float) -> None:
+        """Take steps of upkeep in proportion to the events written, so that it keeps pace."""
+        self._events += events
+        if self._events < UPKEEP_EVENTS and now < self._upkeep_due:
+            return
+        steps, self._events, more = max(1, self._events // UPKEEP_EVENTS), 0, True
+        # The caller's event is stored. A lasting fault will stop the next one, and say why.
+        with suppress(OSError):
+            while more and steps:
+                with self._writer.transaction() as connection:
+                    more, steps = upkeep.step(connection, int(now)), steps - 1
+        self._upkeep_due = now + (0.1 if more else UPKEEP_SECONDS)
+
+    def close(self) -> None:
+        """Release the file. Every call that has returned is already stored."""
+        super().close()
+        self._writer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Monitor, nan_policy="omit" if self._omit else "raise"), (self._writer.path,)
+
+    def __repr__(self) -> str:
+        return f"Monitor({str(self._writer.path)!r}, bucket={times.duration_text(self._width)!r})"
+
+
+def _row_id(value: object, name: str) -> str | int:
+    if type(value) is str:
+        return value
+    with suppress(ValueError):
+        key = str(value) if is_from("uuid", value, "UUID") else as_key(value, name)
+        if isinstance(key, str) or (isinstance(key, int) and -(2**63) <= key < 2**63):
+            return key
+    raise ValueError(f"{name} is {value!r:.60}; an id is text, a UUID or a 64-bit integer")
+
+
+def _stamp(time: object, name: str, now: float) -> int:
+    seconds = times.checked_seconds(time, f"the prediction's {name}")
+    if seconds > now + DAY:
+        raise ValueError(
+            f"{name} is {(seconds - now) / DAY:,.1f} days in the future; the limit is 1"
+        )
+    return math.floor(seconds)
+
+
+def _is_column(value: object) -> bool:
+    return np.iterable(value) and not isinstance(value, str)
+
+
+def _aligned(values: object, name: str, length: int) -> Any:
+    column = as_column(values, name)
+    if len(column) != length:
+        raise ValueError(f"unequal lengths: row_ids has {length} rows and {name} has {len(column)}")
+    return column

@@ -15,7 +15,7 @@ def sample(n: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     return y, y + rng.normal(1, 4, n)
 
 
-def best_times(contenders: dict[str, Work], rounds: int = 4) -> dict[str, float]:
+def best_times(contenders: dict[str, Work], rounds: int = 3) -> dict[str, float]:
     """Each contender's quickest call, over turns taken in rotation."""
     best = dict.fromkeys(contenders, float("inf"))
     for _ in range(rounds):

@@ -1,6 +1,8 @@
 """Runs the examples: scripts, docstrings, and the pycon and console blocks of the manual."""
 
 import doctest
+import importlib
+import inspect
 import os
 import re
 import shlex
@@ -48,10 +50,27 @@ def test_command_examples(page, tmp_path):
         assert doctest.OutputChecker().check_output(shown, printed, FLAGS), printed
 
 
+@pytest.mark.parametrize("suffix", ["", ".river", ".plot", ".prometheus"])
+def test_every_public_name_has_a_docstring_and_is_in_the_reference(suffix):
+    module = importlib.import_module(f"streamr2{suffix}")
+    for name in module.__all__:
+        assert f"`{name}`" in (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+        public = getattr(module, name)
+        assert public.__doc__
+        if not suffix and inspect.isclass(public):
+            members = [m for m in dir(public) if not m.startswith("_")]
+            assert [m for m in members if not inspect.getdoc(getattr(public, m))] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
 def test_docstring_examples():
     runner = doctest.DocTestRunner(optionflags=FLAGS)
     for name in streamr2.__all__:
-        assert getattr(streamr2, name).__doc__
         for test in doctest.DocTestFinder().find(getattr(streamr2, name), name):
             runner.run(test)
     assert runner.tries > 0 == runner.failures

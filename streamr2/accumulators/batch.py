@@ -107,16 +107,17 @@ class Batch:
             )
 
     def floats(self, start: int, stop: int) -> tuple[Floats, Floats, Floats | None]:
-        y_true, y_pred, *weight = (
-            as_floats(column[start:stop], name, start)
+        whole = start == 0 and stop >= self.length  # slicing a dataframe's column is slow
+        y_true, y_pred, *weight = [
+            as_floats(column if whole else column[start:stop], name, start)
             for name, column in zip(NAMES, self.columns, strict=False)
-        )
+        ]
         return y_true, y_pred, weight[0] if weight else None
 
-    def feed(self, target: Running) -> None:
+    def feed(self, target: Running, first: int = 0) -> None:
         """Hand over the rows one by one; a refused row is named, and stops the rest."""
         target._omit = self.omit
-        for start in range(0, self.length, CHUNK):
+        for start in range(first, self.length, CHUNK):
             target._feed(*self.floats(start, start + CHUNK), start)
 
     def explain(self, refusal: ValueError) -> NoReturn:
@@ -141,7 +142,11 @@ class Batch:
         chunks = -(-self.length // CHUNK)
         try:
             if all(map(readable, self.columns)):
+                if chunks < 2 * ROWS_PER_THREAD // CHUNK:
+                    return in_place(0, chunks)
                 return b"".join(in_threads(in_place, chunks, ROWS_PER_THREAD // CHUNK))
+            if chunks == 1:
+                return blocks.Rows(*self.floats(0, CHUNK), self.omit).by_chunk(CHUNK)
             # Each thread holds converted copies, so two at most keep the memory small.
             return b"".join(
                 in_threads(converted, chunks, max(ROWS_PER_THREAD // CHUNK, chunks // 2))

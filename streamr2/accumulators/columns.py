@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence, ValuesView
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,13 @@ Floats = NDArray[np.float64]
 
 def is_from(library: str, value: object, *classes: str) -> bool:
     """Recognise another library's type without importing that library."""
+    return _descends(value.__class__, library, classes)
+
+
+@lru_cache(maxsize=1024)
+def _descends(kind: type, library: str, classes: tuple[str, ...]) -> bool:
     module = sys.modules.get(library)
-    return module is not None and isinstance(
-        value, tuple([getattr(module, c, ()) for c in classes])
-    )
+    return issubclass(kind, tuple(getattr(module, name, ()) for name in classes))
 
 
 def as_column(values: Any, name: str) -> Any:
@@ -26,16 +30,23 @@ def as_column(values: Any, name: str) -> Any:
         return values
     if type(values) is np.ndarray and values.shape[1:] == (1,):
         return values[:, 0]
+    if is_from("pyarrow", values, "Array", "ChunkedArray"):
+        return _unwrap(values, is_table=False)
+    if not hasattr(type(values), "shape"):
+        return _python_column(values, name)
+    return _shaped_column(values, tuple(values.shape), name)
+
+
+def _python_column(values: Any, name: str) -> Any:
     if isinstance(values, Iterator | ValuesView):
         return list(values)
     if isinstance(values, Sequence) and not isinstance(values, str | bytes | bytearray):
         return values if isinstance(values, list | tuple | range) else list(values)
-    if isinstance(values, Mapping) or not hasattr(values, "__len__"):
-        shape: tuple[int, ...] = ()
-    elif is_from("pyarrow", values, "Array", "ChunkedArray"):
-        shape = (len(values),)
-    else:
-        shape = tuple(values.shape if hasattr(values, "shape") else np.shape(values))
+    single = isinstance(values, Mapping) or not hasattr(values, "__len__")
+    return _shaped_column(values, () if single else np.shape(values), name)
+
+
+def _shaped_column(values: Any, shape: tuple[int, ...], name: str) -> Any:
     if not shape:
         raise ValueError(
             f"{name} must hold one value per row, but it is a single {type(values).__name__}"
@@ -56,12 +67,14 @@ def _unwrap(values: Any, is_table: bool) -> Any:
     if is_from("pyarrow", values, "Array", "ChunkedArray", "Table", "RecordBatch"):
         values = values.column(0) if is_table else values
         chunks = getattr(values, "chunks", [values])
-        plain = values.type in ("double", "float") and len(chunks) == 1 and not values.null_count
+        plain = (
+            str(values.type) in ("double", "float") and len(chunks) == 1 and not values.null_count
+        )
         return chunks[0].to_numpy() if plain else values
     if is_from("torch", values, "Tensor"):
-        values = values.detach()[:, 0] if is_table else values.detach()
+        values = values[:, 0] if is_table else values
         plain = values.is_cpu and values.element_size() >= 4
-        return values.numpy(force=True) if plain else values
+        return values.numpy(force=True) if plain else values.detach()
     if is_from("pandas.api.extensions", values, "ExtensionArray"):
         return values
     # asarray would drop a mask, and np.matrix cannot be made one-dimensional.
@@ -76,8 +89,10 @@ def as_floats(piece: Any, name: str, first: int) -> Floats:
     if type(piece) is not np.ndarray and not isinstance(piece, Sequence):
         piece = _to_numpy(piece)
     if type(piece) is np.ndarray and piece.dtype.kind in "biuf":
+        if piece.itemsize <= 8:
+            return piece.astype(np.float64)
         with np.errstate(over="ignore"):  # a long double turns infinite, and is then refused
-            return np.require(piece, np.float64, "A")
+            return piece.astype(np.float64)
     floats = np.empty(len(piece))
     fill_floats(floats, piece, name, first)
     return floats

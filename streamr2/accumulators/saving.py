@@ -111,7 +111,8 @@ def from_dict(saved: Fields) -> Any:
     except KeyError as error:
         raise ValueError(f"the saved {name} is damaged: it has no field {error}") from None
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise ValueError(f"the saved {name} is damaged: {error}") from None
+        inner = str(error).startswith("the saved")  # an object inside it has said so already
+        raise ValueError(error if inner else f"the saved {name} is damaged: {error}") from None
     return restored
 
 

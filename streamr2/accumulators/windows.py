@@ -48,8 +48,10 @@ class Rolling(Queue, Window, saved_as="Rolling"):
 
     def update_many(self, y_true: object, y_pred: object, weight: object = None) -> None:
         """Add a batch of rows, oldest first. If any row is refused, none is added."""
-        later = Rolling(self._size)
-        Batch(y_true, y_pred, weight, self._omit).feed(later)
+        batch, later = Batch(y_true, y_pred, weight, self._omit), Rolling(self._size)
+        passing = batch.length - self._size  # rows that would only pass through need only checking
+        all_count = passing > 1000 and snapshot(batch.summarise(), False).n == batch.length
+        batch.feed(later, passing if all_count else 0)
         self._append(later)
 
     def _fields(self) -> Fields:

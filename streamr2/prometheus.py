@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from typing import get_args
 
 from streamr2.accumulators.base import METRICS
@@ -31,10 +32,12 @@ class Collector(registry.Collector):
     def __init__(
         self, path: str | os.PathLike[str], window: Duration | None = None, max_segments: int = 500
     ) -> None:
-        self._reading, self._window, self._most = Reading(path), window, max_segments
+        self._path, self._window, self._most = os.path.abspath(path), window, max_segments
+        Reading(path).close()  # refuses a wrong file now
 
     def collect(self) -> Iterator[Metric]:
-        report = self._reading.report(self._window, self._most)
+        with closing(Reading(self._path)) as reading:  # anew, in case the file has been replaced
+            report = reading.report(self._window, self._most)
         names = ["model", "segment"]
         gauges = {
             n: GaugeMetricFamily(f"streamr2_{n}", text, labels=names) for n, text in GAUGES.items()
@@ -70,6 +73,6 @@ class Collector(registry.Collector):
         )
         yield CounterMetricFamily(
             "streamr2_expired_labels",
-            "Labels that never found a prediction.",
+            "Labels that found no prediction in time.",
             report.counts.expired_labels,
         )

@@ -13,7 +13,7 @@ from streamr2.accumulators.rows import fill_floats
 Floats = NDArray[np.float64]
 
 
-def is_from(library: str, value: object, *classes: str) -> bool:
+def is_from(library: str, value: Any, *classes: str) -> bool:
     """Recognise another library's type without importing that library."""
     return _descends(value.__class__, library, classes)
 

@@ -242,7 +242,10 @@ def serve(
         registry.register(Collector(database, window))
         if hasattr(signal, "SIGPIPE"):
             signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # a scraper may hang up
-        server, thread = prometheus_client.start_http_server(port, host, registry)
+        try:
+            server, thread = prometheus_client.start_http_server(port, host, registry)
+        except OSError as error:
+            raise OSError(f"cannot listen on --host {host} --port {port}: {error}") from None
         typer.echo(f"serving http://{host}:{server.server_port}/metrics", err=True)
         while thread.is_alive():
             thread.join(1)

@@ -22,19 +22,27 @@ def print_table(report: Report) -> None:
     from rich.table import Table
 
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
-    for heading in ("model", "segment", "verdict"):
-        table.add_column(heading, overflow="fold")
+    table.add_column("model, segment", overflow="fold")
+    table.add_column("verdict", no_wrap=True)
     for heading in ("ends (UTC)", "rows", "labelled", "R²", "RMSE"):
         table.add_column(heading, justify="right", no_wrap=True)
     sentences = []
     for (model, segment), health in report.health.items():
-        names = printable(model), "(all)" if segment is None else printable(segment)
+        names = [printable(model), *([] if segment is None else [printable(segment)])]
         coverage = "-" if math.isnan(health.coverage) else f"{health.coverage:.0%}"
         verdict = f"{health.status}: {health.cause}" if health.cause else health.status
         n, r2, rmse = (number(name, getattr(health.window, name)) for name in ("n", "r2", "rmse"))
-        table.add_row(*names, verdict, f"{health.end:%m-%d %H:%M}", n, coverage, r2, rmse)
+        table.add_row(
+            "  " * (len(names) - 1) + names[-1],
+            verdict,
+            f"{health.end:%m-%d %H:%M}",
+            n,
+            coverage,
+            r2,
+            rmse,
+        )
         if segment is None or health.cause:
-            sentences.append(f"{' '.join(names)}: {health}")
+            sentences.append(f"{', '.join(names)}: {health}")
     if any(report.counts):
         sentences.append(
             "Refused as too late: {:,} predictions. Expired unmatched: {:,} labels.".format(

@@ -18,7 +18,8 @@ from streamr2.accumulators.times import DAY, EPOCH
 from streamr2.statistics.checks import FEWEST_ROWS, Cause, Check, check
 
 BASELINE = 14 * DAY
-SETTLED = 0.95  # of the usual coverage
+SETTLED = 0.98  # of the usual coverage
+ARRIVING = 0.85  # whatever the delays' shape, this share comes within the time that is waited
 # `delay` sums the seconds from each prediction to its label.
 BUCKET = np.dtype(
     [
@@ -48,7 +49,7 @@ class Health(NamedTuple):
         )
         where = f"window ending {self.end:%Y-%m-%d %H:%M} UTC, {coverage}"
         if self.status == "labels stalled":
-            return f"labels stalled: they are overdue ({where})"
+            return f"labels stalled: overdue since the {where}"
         if self.status != self.check.status:
             return f"not enough data: no recent window has its labels yet ({where})"
         return f"{self.check} ({where})"
@@ -64,50 +65,88 @@ def timeline_of(records: States, width: int) -> Timeline:
     return timeline
 
 
+class _Labels:
+    """How far the labels have come. An age counts buckets back from the newest."""
+
+    def __init__(self, records: States, stop: int, width: int, size: int) -> None:
+        self.size, self.day, self.width = size, max(size, DAY // width), width
+        age = stop - 1 - records["bucket"]
+        self.oldest = int(age.max())
+        columns = (
+            records["predicted"],
+            labelled(records),
+            records["delay"],
+            records["delay_squared"],
+        )
+        self._running = np.stack(
+            [np.bincount(age + 1, c, self.oldest + 2).cumsum() for c in columns]
+        )
+        rows, labels = self.over(np.arange(0, self.oldest + 1, self.day), self.day)[:2]
+        shares = labels[labels > 0] / rows[labels > 0]
+        self.usual = float(np.quantile(shares, 0.75, method="higher")) if len(shares) else 1.0
+
+    def over(self, age: Any, length: int) -> Any:
+        """Predictions, labels, delay and squared delay in `length` buckets from each age."""
+        first, end = np.minimum([age, age + length], self.oldest + 1)
+        return self._running[:, end] - self._running[:, first]
+
+    def reached(self, share: float, age: Any, length: int) -> Any:
+        rows, labels = self.over(age, length)[:2]
+        chance = 2 * np.sqrt(rows * self.usual * (1 - self.usual))  # where only some get labels
+        return (labels > 0) & (labels >= share * self.usual * rows - chance)
+
+    def patience(self, lag: int) -> int:
+        """The age past which labels are overdue, by the settled days' delays."""
+        _, labels, delay, squares = self.over(np.arange(lag, self.oldest + 1, self.day), self.day)
+        mean, mean_square = np.stack([delay, squares])[:, labels > 0] / labels[labels > 0]
+        slow = mean + 2 * np.sqrt(np.maximum(0, mean_square - mean**2))
+        # The median passes over an outage. History that was loaded at once shows no delay.
+        usual = np.quantile(slow[slow >= min(60, slow[0])], 0.5, method="lower")
+        return math.ceil(1.25 * float(usual) / self.width) + self.size
+
+    def same_delivery(self, lag: int) -> list[int]:
+        """The earlier windows whose labels came in one batch with those of the window at `lag`."""
+        ages = np.arange(lag, lag + 7 * self.day, self.size)
+        _, labels, delay, _ = self.over(ages, self.size)
+        ages, delays = ages[labels > 0], delay[labels > 0] / labels[labels > 0]
+        came = delays / self.width - ages
+        return ages[1:][np.cumprod(abs(came[1:] - came[0]) < self.size / 2) > 0].tolist()  # type: ignore[no-any-return]
+
+
 def health(records: States, width: int, size: int, now: float) -> Health:
     """Judge windows of `size` buckets, each `width` seconds wide, from records up to `now`."""
-    stop, length = -(-math.ceil(now) // width), size * width
-    age = stop - 1 - records["bucket"]  # in buckets, so that each series below starts at the newest
+    stop, length = -(-math.ceil(now) // width), timedelta(seconds=size * width)
+    labels, timeline = _Labels(records, stop, width, size), timeline_of(records, width)
+    span = max(BASELINE, 14 * size * width)
 
-    def running(values: Floats) -> Floats:
-        """Item k is the total over the k newest buckets."""
-        return np.bincount(age + 1, values, int(age.max()) + size + 2).cumsum()
+    def judge(age: int) -> Health:
+        end, start = (stop - age) * width, (stop - 1 - labels.oldest) * width
+        verdict = check(timeline, length, f"{span}s", end)
+        # A lasting incident enters the recent baseline, so the earliest days have a say too.
+        early = max(2 * DAY, 11 * size * width, (end - start) // 3)
+        if verdict.status == "ok" and start + early + size * width < end:
+            second = check(timeline, length, (start, start + early + size * width), end)
+            verdict = second if second.cause else verdict
+        rows, known = labels.over(age, size)[:2]
+        coverage, ends = float(known / rows) if rows else math.nan, EPOCH + timedelta(seconds=end)
+        return Health(verdict.status, verdict.cause, ends, coverage, verdict.window, verdict)
 
-    predicted, known = running(records["predicted"]), running(labelled(records))
-    day = max(size, DAY // width)
-    per_day = [np.diff(np.append(total[::day], total[-1])) for total in (known, predicted)]
-    shares = per_day[0][per_day[0] > 0] / per_day[1][per_day[0] > 0]
-    usual = float(np.quantile(shares, 0.75, method="higher")) if len(shares) else 1.0
-
-    def settled(labels: Floats, rows: Floats) -> Any:
-        chance = 2 * np.sqrt(rows * usual * (1 - usual))  # where only some rows get labels
-        return (labels > 0) & (labels >= SETTLED * usual * rows - chance)
-
-    rows, labels = predicted[size:] - predicted[:-size], known[size:] - known[:-size]
-    ready = settled(labels, rows)
+    ready = labels.reached(SETTLED, np.arange(labels.oldest + 1), size)
     lag = int(ready.argmax())  # 0 if none is
-
-    # Labels are overdue once they have taken clearly longer than in the last settled day.
-    recent = (age >= lag) & (age < lag + day)
-    count = labelled(records)[recent].sum() or 1
-    mean = records["delay"][recent].sum() / count
-    deviation = math.sqrt(max(0, records["delay_squared"][recent].sum() / count - mean**2))
-    patience = math.ceil(1.25 * (mean + 2 * deviation) / width) + size if ready.any() else day
-    span = [
-        min(patience, len(known) - 1),
-        max(min(patience, len(known) - 1), lag) if ready.any() else -1,
-    ]
-    overdue_labels, overdue = (np.diff(total[span]) for total in (known, predicted))
-
-    end = (stop - lag) * width
-    verdict = check(
-        timeline_of(records, width), f"{length}s", f"{max(BASELINE, 14 * length)}s", end
-    )
-    status: Status = verdict.status
-    if overdue[0] >= FEWEST_ROWS and not settled(overdue_labels, overdue)[0]:
-        status = "labels stalled"
-    elif not ready.any() or lag > patience + size:
-        status = "not enough data"
-    coverage = float(labels[lag] / rows[lag]) if rows[lag] else math.nan
-    cause = verdict.cause if status == "degraded" else None
-    return Health(status, cause, EPOCH + timedelta(seconds=end), coverage, verdict.window, verdict)
+    patience = labels.patience(lag) if ready.any() else labels.day
+    overdue = max(0, lag - patience) if ready.any() else labels.oldest + 1
+    newest = judge(lag)
+    if labels.over(patience, overdue)[0] >= FEWEST_ROWS and not labels.reached(
+        ARRIVING, patience, overdue
+    ):
+        partial = judge(patience)  # the labels that still come may show an incident
+        return partial if partial.cause else newest._replace(status="labels stalled", cause=None)
+    if not ready.any() or not labels.over(0, patience + size)[0]:
+        return newest._replace(status="not enough data", cause=None)
+    if lag > patience:  # a few labels are slow or lost, and the rest have had their time
+        return judge(patience)
+    if not newest.cause and (batch := labels.same_delivery(lag)):
+        errors = {age: timeline.window(length, (stop - age) * width).mse for age in batch}
+        worst = map(judge, sorted(batch, key=lambda age: -np.nan_to_num(errors[age]))[:2])
+        return next((window for window in worst if window.cause), newest)
+    return newest

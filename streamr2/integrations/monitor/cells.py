@@ -1,5 +1,6 @@
 """Reads cells as they stand: what is stored, plus the log, with dirty ones summed again."""
 
+import zlib
 from sqlite3 import Connection
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from streamr2.accumulators.batch import Batch
 from streamr2.accumulators.key_columns import combine, number_keys
-from streamr2.accumulators.states import STATE, States, read_states
+from streamr2.accumulators.states import STATE, States
 from streamr2.kernel.state import merge_each
 from streamr2.statistics.health import BUCKET
 
@@ -35,13 +36,13 @@ def summed(events: list[Any]) -> tuple[list[Cell], States]:
     return cells, records
 
 
-def decode(blobs: list[bytes]) -> States:
-    try:
-        records = np.frombuffer(b"".join(blobs), STORED).astype(BUCKET, copy=False)
-        read_states(records["state"], len(blobs))
-    except (TypeError, ValueError) as error:
-        raise OSError(f"the monitor's file is damaged: {error}") from None
-    return records
+def decode(rows: list[tuple[bytes, int]]) -> States:
+    """Stored records, each with its CRC: SQLite does not notice damage inside a value."""
+    if not all(type(record) is bytes and zlib.crc32(record) == crc for record, crc in rows):
+        raise OSError("the monitor's file is damaged: a stored state does not match its checksum")
+    return np.frombuffer(b"".join([record for record, _ in rows]), STORED).astype(
+        BUCKET, copy=False
+    )
 
 
 def added(records: States, more: States) -> States:
@@ -67,9 +68,9 @@ def read(connection: Connection, series: list[int], first: int, end: int) -> dic
     found = {}
     for one in series:
         rows = connection.execute(
-            f"select record from cells where series = ? and {span}", (one, first, end)
+            f"select record, crc from cells where series = ? and {span}", (one, first, end)
         )
-        stored = decode([record for (record,) in rows])
+        stored = decode(rows.fetchall())
         if outdated := [bucket for owner, bucket in stale if owner == one]:
             stored = stored[~np.isin(stored["bucket"], outdated)]
         found[one] = joined([stored, fresh[owners == one]])

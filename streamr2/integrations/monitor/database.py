@@ -28,7 +28,7 @@ class Link:
 
     def __init__(self, path: Path, mode: str) -> None:
         self.path, self.mode, self.closed = path, mode, False
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # a signal handler may close the monitor in mid-call
         self._connection: sqlite3.Connection | None = None
         with _registry_lock:
             _links.add(self)
@@ -131,6 +131,8 @@ def is_ours(connection: sqlite3.Connection, path: Path) -> bool:
             f"{path} has schema version {version}, and this release reads "
             f"version {schema.VERSION}; upgrade streamr2"
         )
+    if not connection.execute("select 1 from settings").fetchall():
+        raise OSError(f"{path}: the file is damaged, and has lost its settings")
     return True
 
 

@@ -33,7 +33,7 @@ class Report(NamedTuple):
 class Reading:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._reader = Link(Path(path).absolute(), "ro")
-        if not self._reader.path.exists():
+        if not self._reader.path.is_file():
             raise FileNotFoundError(f"{os.fspath(path)}: no such file")
         with self._reader.transaction() as connection:
             if not is_ours(connection, self._reader.path):

@@ -33,7 +33,7 @@ STATEMENTS = [
     """create table dirty (
         bucket integer, series integer, primary key (bucket, series)) without rowid""",
     """create table cells (
-        series integer, bucket integer, record blob not null,
+        series integer, bucket integer, record blob not null, crc integer not null,
         primary key (series, bucket)) without rowid""",
     # Predictions
     """create trigger admit before insert on predictions
@@ -65,6 +65,12 @@ STATEMENTS = [
             on conflict do nothing;
     end""",
     # Labels
+    """create trigger admit_label before insert on labels
+    when (select min(closed) from predictions join buckets using (bucket) where id = new.id)
+    begin
+        update settings set expired_labels = expired_labels + 1;
+        select raise(ignore);
+    end""",
     """create trigger labelled after insert on labels begin
         insert into log
             select series, bucket, 0, 1, new.y_true, y_pred, max(0, new.arrived - arrived)

@@ -1,5 +1,6 @@
 """One short step of housekeeping. Writers take these between their own events."""
 
+import zlib
 from sqlite3 import Connection
 
 from streamr2.accumulators.states import States
@@ -7,6 +8,7 @@ from streamr2.integrations.monitor.cells import ROWS_OF_CELL, STORED, Cell, adde
 
 DROP_LONE_LABEL = """delete from labels
     where id = ?1 and not exists (select 1 from predictions where id = ?1)"""
+BLANK = bytes(STORED.itemsize), zlib.crc32(bytes(STORED.itemsize))
 STEP = 1000  # rows that each chore handles at once
 
 
@@ -26,8 +28,9 @@ def step(connection: Connection, now: int) -> bool:
 
 def _store(connection: Connection, cells: list[Cell], records: States) -> None:
     packed, size = records.astype(STORED, copy=False).tobytes(), STORED.itemsize
-    rows = ((*cell, packed[i * size : (i + 1) * size]) for i, cell in enumerate(cells))
-    connection.executemany("replace into cells values (?, ?, ?)", rows)
+    blobs = (packed[i * size : (i + 1) * size] for i in range(len(cells)))
+    rows = ((*cell, blob, zlib.crc32(blob)) for cell, blob in zip(cells, blobs, strict=True))
+    connection.executemany("replace into cells values (?, ?, ?, ?)", rows)
 
 
 def _fold_log(connection: Connection) -> bool:
@@ -36,11 +39,8 @@ def _fold_log(connection: Connection) -> bool:
         return False
     events = connection.execute("select * from log where rowid < ?", (first + STEP,)).fetchall()
     cells, records = summed(events)
-    query, blank = (
-        "select record from cells where series = ? and bucket = ?",
-        [bytes(STORED.itemsize)],
-    )
-    stored = decode([(connection.execute(query, cell).fetchone() or blank)[0] for cell in cells])
+    query = "select record, crc from cells where series = ? and bucket = ?"
+    stored = decode([connection.execute(query, cell).fetchone() or BLANK for cell in cells])
     _store(connection, cells, added(stored, records))
     connection.execute("delete from log where rowid < ?", (first + STEP,))
     return len(events) == STEP

@@ -46,6 +46,8 @@ class Monitor(Reading):
     ) -> None:
         given = zip(DEFAULTS, (bucket, keep_rows, keep_states), strict=True)
         asked = {name: times.duration_seconds(d, name) for name, d in given if d is not None}
+        if DAY % (width := asked.get("bucket", DAY)) and width % DAY:
+            raise ValueError(f"bucket is {bucket!r}; it must divide a day, or be whole days")
         self._omit = omits(nan_policy)
         self._writer = Link(Path(path).absolute(), "rwc")
         create(self._writer, tuple((DEFAULTS | asked).values()))
@@ -114,7 +116,7 @@ class Monitor(Reading):
             buckets: Iterable[int] = (seconds // self._width).astype(np.int64).tolist()
         else:
             buckets = repeat(int(now if time is None else _stamp(time, "time", now)) // self._width)
-        if _is_column(segment):
+        if _is_column(segment) and not isinstance(segment, tuple):  # a tuple is one key
             keys, codes = number_keys(_aligned(segment, "segment", len(names)))
             ids = np.array([self._series_id(model, segment_text(key)) for key in keys])
             series: Iterable[int] = ids[codes].tolist()

@@ -153,6 +153,14 @@ def test_a_refused_event_changes_nothing(monitor, call, message):
     assert (monitor.timeline().total().sse, monitor.coverage("1h")) == (1, 1)
 
 
+def test_labels_that_come_while_their_rows_are_being_cleared_are_counted(monitor, clock):
+    monitor.predict_many(range(5000), np.ones(5000))
+    clock.now += 7 * DAY + 400
+    monitor.predict("next", 1)
+    monitor.label_many(range(4600, 5000), np.ones(400))
+    assert (monitor.timeline().total().n, monitor.counts().expired_labels) == (0, 400)
+
+
 def test_omit_counts_missing_values(path):
     with sr.Monitor(path, nan_policy="omit") as monitor:
         name = uuid.uuid4()

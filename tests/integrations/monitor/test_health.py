@@ -35,6 +35,15 @@ def serve(monitor, clock, hours, delay, error=lambda hour: 0, labels_stop=np.inf
         ({"delay": lambda e, h: 2, "labels_stop": 110}, "labels stalled", 12),
         ({"delay": lambda e, h: 0, "labels_stop": 20}, "labels stalled", 100),
         ({"delay": lambda e, h: 0, "labels_stop": 0}, "labels stalled", 0),
+        # An incident that has lasted for days, and one in the middle of a nightly batch.
+        ({"delay": lambda e, h: 0, "error": lambda h: 3 * (h > 60)}, "degraded", 0),
+        ({"delay": lambda e, h: -h % 24, "error": lambda h: 3 * (h == 85)}, "degraded", 34),
+        # An incident that also loses a third of the labels.
+        (
+            {"delay": lambda e, h: 999 * (h > 110) * (e > 3.4), "error": lambda h: 3 * (h > 110)},
+            "degraded",
+            1.5,
+        ),
         # The large errors are the slow ones, so the newest hours look fine.
         ({"delay": lambda e, h: 3 * (e > 1), "error": lambda h: 2 * (h > 112)}, "degraded", 3),
     ],
@@ -44,6 +53,11 @@ def test_the_verdict_is_on_the_newest_settled_window(monitor, clock, options, st
     assert health.status == status
     assert (clock.now - health.end.timestamp()) / HOUR == pytest.approx(hours_behind, abs=0.95)
     assert f"window ending {health.end:%Y-%m-%d %H:%M}" in str(health)
+
+
+def test_a_few_very_slow_labels_are_no_stall(monitor, clock):
+    health = serve(monitor, clock, 200, lambda e, h: 48 * (np.arange(100) < 6))
+    assert (health.status, health.coverage) == ("ok", pytest.approx(0.94, abs=0.02))
 
 
 def test_an_old_ok_does_not_outlive_the_traffic(monitor, clock):

@@ -49,6 +49,13 @@ def on_spark(folder: str) -> None:
     settings = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False}
     with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as spark:
         log = spark.read.parquet(folder)
+        floor = log.mapInArrow(lambda batches: (b.slice(0, 0) for b in batches), log.schema)
+        race(
+            "Spark, 20M rows",
+            scoring(log),
+            {"an empty `mapInArrow`": lambda: floor.select("y").collect()},
+            None,
+        )
         evaluator = RegressionEvaluator(labelCol="y", predictionCol="p", metricName="r2")
         race(
             "Spark, 20M rows from Parquet",

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from streamr2.accumulators.accumulator import Accumulator
 from streamr2.accumulators.scorecard import Scorecard
 from streamr2.cli.sample import Sample
-from streamr2.cli.text import label, natural
+from streamr2.cli.text import label, natural, shortened
 from streamr2.cli.verdicts import degraded_periods
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a"]
@@ -66,8 +66,7 @@ def colour(model: int) -> str:
 
 def name(key: object) -> str:
     """Short, and never taken for mathtext."""
-    text = label(key)
-    return (text if len(text) <= 20 else text[:9] + "…" + text[-10:]).replace("$", r"\$")
+    return shortened(label(key), 20).replace("$", r"\$")
 
 
 def as_dates(axes: Axes, seconds: Any) -> Any:

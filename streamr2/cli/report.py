@@ -12,7 +12,7 @@ import numpy as np
 
 from streamr2.accumulators.scorecard import Scorecard
 from streamr2.cli import verdicts
-from streamr2.cli.text import label, natural, printable, spreadsheet_text
+from streamr2.cli.text import label, natural, printable, shortened, spreadsheet_text
 
 MOST_ROWS = 60  # per model; a longer breakdown shows half as many, those with the lowest R²
 HEADINGS = {
@@ -134,6 +134,9 @@ def print_tables(card: Scorecard, n_features: int | None) -> None:
     rows = overall_records(card, n_features)
     if any(math.isfinite(row["r2_low"]) for row in rows):
         rows = [row | {"interval": bounds(row["r2_low"], row["r2_high"])} for row in rows]
+    short = [shortened(row["model"], 22) for row in rows]  # the diagnosis has them in full
+    if len(set(short)) == len(rows):
+        rows = [row | {"model": name} for row, name in zip(rows, short, strict=True)]
     console.print(table(card, rows, console.width))
     if card.columns.every and not verdicts.checkable(card):
         console.print("\nPeriods are not checked: they neither divide a day nor are whole days.")

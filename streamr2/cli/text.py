@@ -19,6 +19,11 @@ def label(key: object, every: str | None = None) -> str:
     return "(none)" if key is None else printable(str(key))
 
 
+def shortened(text: str, width: int) -> str:
+    half = width // 2
+    return text if len(text) <= width else f"{text[: half - 1]}…{text[-half:]}"
+
+
 def spreadsheet_text(text: str) -> str:
     """With an apostrophe before anything that a spreadsheet would run as a formula."""
     runs = text.lstrip().startswith(("=", "+", "-", "@")) and not PLAIN_NUMBER.fullmatch(text)

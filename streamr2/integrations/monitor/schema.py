@@ -43,13 +43,15 @@ STATEMENTS = [
         update settings set refused = refused + 1;
         select raise(ignore);
     end""",
-    """create trigger predicted after insert on predictions begin
+    """create trigger opened after insert on predictions
+    when not exists (select 1 from buckets where bucket = new.bucket) begin
         insert into buckets (bucket, kept_from)
-            select new.bucket, max(new.arrived, (new.bucket + 1) * width) from settings
-            where not exists (select 1 from buckets where bucket = new.bucket);
-        insert into log
-            select new.series, new.bucket, 1, id is not null, y_true, new.y_pred, 0
-            from (select 1) left join labels on id = new.id;
+            select new.bucket, max(new.arrived, (new.bucket + 1) * width) from settings;
+    end""",
+    """create trigger predicted after insert on predictions begin
+        insert into log values (
+            new.series, new.bucket, 1, exists (select 1 from labels where id = new.id),
+            (select y_true from labels where id = new.id), new.y_pred, 0);
     end""",
     """create trigger admit_move before update of bucket on predictions
     when exists (select 1 from buckets where closed and bucket = new.bucket)

@@ -3,11 +3,12 @@
 import math
 import os
 import time as clock
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import repeat
+from itertools import chain, islice, repeat
 from pathlib import Path
+from sqlite3 import Connection
 from typing import Any, Self
 
 import numpy as np
@@ -132,7 +133,7 @@ class Monitor(Reading):
             strict=False,
         )
         with self._writer.transaction() as connection:
-            connection.executemany(schema.PREDICT[time is not None], rows)
+            _insert(connection, schema.PREDICT[time is not None], rows)
         self._tend(len(names), now)
 
     def label_many(self, row_ids: object, y_true: object) -> None:
@@ -140,7 +141,7 @@ class Monitor(Reading):
         now = clock.time()
         names, values = self._batch(row_ids, y_true, "y_true")
         with self._writer.transaction() as connection:
-            connection.executemany(schema.LABEL, zip(names, values, repeat(int(now))))
+            _insert(connection, schema.LABEL, zip(names, values, repeat(int(now))))
         self._tend(len(names), now)
 
     def _value(self, value: object, name: str) -> float:
@@ -208,6 +209,14 @@ class Monitor(Reading):
 
     def __repr__(self) -> str:
         return f"Monitor({str(self._writer.path)!r}, bucket={times.duration_text(self._width)!r})"
+
+
+def _insert(connection: Connection, statement: str, rows: Iterator[tuple[Any, ...]]) -> None:
+    """A hundred rows to a statement: SQLite keeps a journal for each one that has triggers."""
+    slots = statement[statement.index("(?") : statement.index("?)") + 2]
+    while values := list(chain.from_iterable(islice(rows, 100))):
+        count = len(values) // slots.count("?")
+        connection.execute(statement.replace(slots, ", ".join([slots] * count)), values)
 
 
 def _row_id(value: object, name: str) -> str | int:

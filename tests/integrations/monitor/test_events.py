@@ -153,6 +153,19 @@ def test_a_refused_event_changes_nothing(monitor, call, message):
     assert (monitor.timeline().total().sse, monitor.coverage("1h")) == (1, 1)
 
 
+def test_a_batch_goes_on_past_a_refused_row_and_keeps_its_last_correction(monitor, clock):
+    old = clock.now
+    monitor.predict_many(range(3000), np.zeros(3000))
+    clock.now += 8 * DAY
+    monitor.predict("closes the old bucket", 1)
+    monitor.predict_many(
+        ["a", 0, "b", "a"], [1, 1, 1, 3], time=[clock.now, old, clock.now, clock.now]
+    )
+    monitor.label_many(["a", 2999, "b", "b"], [5, 5, 9, 4])
+    assert_exact(monitor.timeline().total(), [(5, 3), (4, 1)])
+    assert monitor.counts() == (1, 1)
+
+
 def test_labels_that_come_while_their_rows_are_being_cleared_are_counted(monitor, clock):
     monitor.predict_many(range(5000), np.ones(5000))
     clock.now += 7 * DAY + 400

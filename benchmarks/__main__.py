@@ -1,5 +1,6 @@
 """Runs the benchmarks, and rewrites their tables and chart: python -m benchmarks [SECTION]..."""
 
+import compileall
 import re
 import subprocess
 import sys
@@ -55,6 +56,8 @@ def chart() -> None:
     figure.savefig(PAGE.with_suffix(".png"))
 
 
+# An installed package has its bytecode, as the peers do; a checkout may not.
+compileall.compile_dir(PAGE.parents[1] / "streamr2", quiet=1)
 for section in sys.argv[1:] or SECTIONS:
     measure(section)
 chart()

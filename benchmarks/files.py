@@ -37,6 +37,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)
 def make_log(folder: str, rows: int, kind: str) -> Path:
     path = Path(folder, f"{rows}.{kind}")
     duckdb.sql(f"""
+        set enable_progress_bar = false;
         copy (
             select i as id, 'city ' || i % 50 as city, y, round(y + 8 * random(), 4) as p
             from (select i, round(100 * random(), 4) as y from range({rows}) as t(i))

@@ -1,8 +1,7 @@
 """The saved form, as docs/saved-format.md describes it.
 
-A type lists its fields: JSON values, arrays, and tuples of other saveable objects. JSON spells
-arrays out; pickle packs them.
-Both carry the same version and pass the same checks.
+A type lists its fields: JSON values, record arrays, and tuples of other saveable objects. JSON
+spells arrays out; pickle packs them. Both carry the same version and pass the same checks.
 """
 
 import json
@@ -66,9 +65,7 @@ def _spelled_out(value: Any) -> Any:
         return [state.to_dict() for state in value]
     if not isinstance(value, np.ndarray):
         return value
-    if value.dtype.names:
-        return {name: value[name].tolist() for name in value.dtype.names}
-    return value.tolist()
+    return {name: value[name].tolist() for name in value.dtype.names or ()}
 
 
 def _packed(value: Any) -> Any:

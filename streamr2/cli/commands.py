@@ -236,9 +236,8 @@ def serve(
 
         import prometheus_client  # isort: skip (after the import that names a missing extra)
 
-        registry = prometheus_client.CollectorRegistry(
-            auto_describe=True
-        )  # so it collects once now
+        # Describing collects once, so a wrong file or window stops the start.
+        registry = prometheus_client.CollectorRegistry(auto_describe=True)
         registry.register(Collector(database, window))
         if hasattr(signal, "SIGPIPE"):
             signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # a scraper may hang up

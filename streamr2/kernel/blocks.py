@@ -218,8 +218,12 @@ def add_block(
 def widen(
     out: p_double, values: cython.pointer[Number], step: Py_ssize_t, count: Py_ssize_t
 ) -> cython.void:
-    for i in range(count):
-        out[i] = values[i * step]
+    if step == 1:  # on its own, so that it is vectorised
+        for i in range(count):
+            out[i] = values[i]
+    else:
+        for i in range(count):
+            out[i] = values[i * step]
 
 
 @cython.final

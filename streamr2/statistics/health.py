@@ -61,7 +61,9 @@ def labelled(records: States) -> Floats:
 
 def timeline_of(records: States, width: int) -> Timeline:
     timeline = Timeline(f"{width}s")
-    timeline._absorb(records["bucket"].tolist(), records["state"].tobytes())
+    # As plain words, which NumPy copies several times as fast as nested records.
+    states = records.view(np.int64).reshape(-1, BUCKET.itemsize // 8)[:, -STATE.itemsize // 8 :]
+    timeline._absorb(records["bucket"].tolist(), states.tobytes())
     return timeline
 
 

@@ -1,6 +1,7 @@
 """Reads cells as they stand: what is stored, plus the log, with dirty ones summed again."""
 
 import zlib
+from operator import itemgetter
 from sqlite3 import Connection
 from typing import Any
 
@@ -38,11 +39,10 @@ def summed(events: list[Any]) -> tuple[list[Cell], States]:
 
 def decode(rows: list[tuple[bytes, int]]) -> States:
     """Stored records, each with its CRC: SQLite does not notice damage inside a value."""
-    if not all(type(record) is bytes and zlib.crc32(record) == crc for record, crc in rows):
+    records, crcs = list(map(itemgetter(0), rows)), list(map(itemgetter(1), rows))
+    if set(map(type, records)) - {bytes} or list(map(zlib.crc32, records)) != crcs:
         raise OSError("the monitor's file is damaged: a stored state does not match its checksum")
-    return np.frombuffer(b"".join([record for record, _ in rows]), STORED).astype(
-        BUCKET, copy=False
-    )
+    return np.frombuffer(b"".join(records), STORED).astype(BUCKET, copy=False)
 
 
 def added(records: States, more: States) -> States:
@@ -79,4 +79,9 @@ def read(connection: Connection, series: list[int], first: int, end: int) -> dic
 
 def joined(parts: list[States]) -> States:
     # np.concatenate copies structured records field by field, which is far slower.
-    return np.frombuffer(b"".join(part.tobytes() for part in parts), BUCKET)
+    parts = [part for part in parts if len(part)]
+    return (
+        parts[0]
+        if len(parts) == 1
+        else np.frombuffer(b"".join(part.view(np.uint8).data for part in parts), BUCKET)
+    )

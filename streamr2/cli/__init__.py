@@ -1,5 +1,6 @@
 """The `streamr2` command."""
 
+import gc
 import io
 import signal
 import sys
@@ -25,6 +26,7 @@ def main() -> None:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly when the reader has gone
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(50_000)  # imports make many objects and little garbage
     sys.meta_path.insert(0, WithoutPandas())
     try:
         from streamr2.cli.commands import app

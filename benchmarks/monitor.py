@@ -48,7 +48,7 @@ def rates(folder: str) -> None:
     report(
         "`predict` and `label`", single, "SQLite insert and update", times["sqlite"] / CALLS, 0.4
     )
-    report("the same in batches of 10,000", times["batched"] / BATCH, "single calls", single, 10)
+    report("`Monitor`, batches of 10,000", times["batched"] / BATCH, "single calls", single, 10)
     bare.close(), monitor.close()
 
 

@@ -26,7 +26,7 @@ class Numbering:
     bits: cython.int
     count: Py_ssize_t
 
-    def __init__(self) -> None:
+    def __cinit__(self):
         self.memory = bytearray()
         self.resize(11)
 

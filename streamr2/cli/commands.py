@@ -17,6 +17,7 @@ from streamr2.accumulators.scorecard import Columns, Scorecard
 from streamr2.accumulators.shards import Shards
 from streamr2.accumulators.times import duration_seconds, duration_text
 from streamr2.cli.merging import check_destination, load_shards
+from streamr2.cli.records import pages, print_csv, print_json
 from streamr2.cli.sample import Sample
 from streamr2.cli.text import printable
 
@@ -131,6 +132,7 @@ def score(
     """
     with clear_errors():
         from streamr2.cli.scoring import score_files
+        from streamr2.integrations.files.spelling import Hints
 
         sep = "\t" if sep in ("\\t", "tab") else sep
         for wrong, rule in [
@@ -155,9 +157,8 @@ def score(
             true, list(dict.fromkeys(pred)), weight, by, time, every, sorted(set(missing or []))
         )
         card, shards, sample = Scorecard(columns), Shards(), Sample(len(columns.pred))
-        with closing(
-            score_files(files, columns, sep, decimal, date_order, sample if plot else None)
-        ) as parts:
+        hints = Hints(sep, decimal, date_order)
+        with closing(score_files(files, columns, hints, sample if plot else None)) as parts:
             for name, part in parts:
                 card += part
                 if save and not shard:
@@ -212,12 +213,12 @@ def status(
 ) -> None:
     """Print the verdict on each model and segment of a monitor. Exit 1 if one is degraded."""
     with clear_errors():
-        from streamr2.cli.status import print_json, print_table
+        from streamr2.cli.status import print_status, print_status_json
         from streamr2.integrations.monitor.reading import Reading
 
         with closing(Reading(database)) as reading:
             report = reading.report(window)
-        (print_json if format == StatusFormat.json else print_table)(report)
+        (print_status_json if format == StatusFormat.json else print_status)(report)
         raise typer.Exit(int(any(health.status == "degraded" for health in report.health.values())))
 
 
@@ -253,11 +254,12 @@ def serve(
 def finish(
     card: Scorecard, format: Format, n_features: int | None, fail_under: float | None
 ) -> None:
-    from streamr2.cli import report
+    if format == Format.table:
+        from streamr2.cli.report import print_tables
 
-    {"table": report.print_tables, "json": report.print_json, "csv": report.print_csv}[format](
-        card, n_features
-    )
+        print_tables(card, n_features)
+    else:
+        (print_json if format == Format.json else print_csv)(pages(card, n_features))
     if fail_under is not None:
         failed = {model: acc.r2 for model, acc in card.totals().items() if not acc.r2 >= fail_under}
         for model, r2 in failed.items():

@@ -7,39 +7,39 @@ from contextlib import ExitStack
 
 from streamr2.accumulators.scorecard import Columns, Scorecard
 from streamr2.cli.sample import Sample
-from streamr2.integrations.files.reader import Again, Reader, blamed_on
-from streamr2.integrations.files.sources import find_sources
+from streamr2.integrations.files.reader import Reader, blamed_on
+from streamr2.integrations.files.sources import Source, checked, find_sources
+from streamr2.integrations.files.spelling import Again, Hints
 
 
 def score_files(
-    files: list[str],
-    columns: Columns,
-    separator: str | None,
-    decimal: str | None,
-    date_order: str | None,
-    sample: Sample | None,
+    files: list[str], columns: Columns, hints: Hints, sample: Sample | None
 ) -> Generator[tuple[str, Scorecard]]:
     """Each file's name and scorecard, in order of name."""
     with ExitStack() as cleanup:
         sources = find_sources(files, cleanup)
-        reader = Reader(sources, columns, cleanup, separator, decimal, date_order)
+        reader = Reader(sources, columns, hints, cleanup)
         sizes = [source.path.stat().st_size for source in sources]
         show_progress, done = progress_bar(sum(sizes), cleanup), 0
+
+        def score(source: Source, size: int) -> Scorecard:
+            card, before = Scorecard(columns), sample and (sample.rows, sample.seen)
+            try:
+                # Engines write empty files for partitions without rows.
+                for batch in reader.batches(source) if size or not any(sizes) else ():
+                    card.add(batch)
+                    if sample:
+                        sample.add(batch)
+                    show_progress(done + size * reader.progress())
+            except Again:
+                if sample and before:
+                    sample.rows, sample.seen = before
+                return score(source, size)
+            return card
+
         for source, size in zip(sources, sizes, strict=True):
-            while True:
-                card, mark = Scorecard(columns), sample and dict(vars(sample))
-                try:
-                    with blamed_on(source):
-                        # Engines write empty files for partitions without rows.
-                        for batch in reader.batches(source) if size or not any(sizes) else ():
-                            card.add(batch)
-                            if sample:
-                                sample.add(batch)
-                            show_progress(done + size * reader.progress())
-                    break
-                except Again:
-                    if sample and mark:
-                        vars(sample).update(mark)
+            with blamed_on(source), checked(source):
+                card = score(source, size)
             yield source.name, card
             done += size
 

@@ -2,25 +2,26 @@
 
 import math
 
-from streamr2.cli.report import number, write_json
+from rich.table import Table
+
+from streamr2.cli import records
+from streamr2.cli.report import number, plain_console
 from streamr2.cli.text import printable
 from streamr2.integrations.monitor.reading import Report
 
 
-def print_json(report: Report) -> None:
-    write_json(
+def print_status_json(report: Report) -> None:
+    rows = (
         {"model": model, "segment": segment, "status": health.status, "cause": health.cause}
-        | {"window_end": health.end.isoformat(), "coverage": health.coverage}
+        | {"window_end": health.end, "coverage": health.coverage}
         | {"detectable_rise": health.check.detectable_rise}
         | health.window.summary()
         for (model, segment), health in report.health.items()
     )
+    records.print_json({name: [value] for name, value in row.items()} for row in rows)
 
 
-def print_table(report: Report) -> None:
-    from rich.console import Console
-    from rich.table import Table
-
+def print_status(report: Report) -> None:
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
     table.add_column("model, segment", overflow="fold")
     table.add_column("verdict", no_wrap=True)
@@ -32,15 +33,8 @@ def print_table(report: Report) -> None:
         coverage = "-" if math.isnan(health.coverage) else f"{health.coverage:.0%}"
         verdict = f"{health.status}: {health.cause}" if health.cause else health.status
         n, r2, rmse = (number(name, getattr(health.window, name)) for name in ("n", "r2", "rmse"))
-        table.add_row(
-            "  " * (len(names) - 1) + names[-1],
-            verdict,
-            f"{health.end:%m-%d %H:%M}",
-            n,
-            coverage,
-            r2,
-            rmse,
-        )
+        indented = "  " * (len(names) - 1) + names[-1]
+        table.add_row(indented, verdict, f"{health.end:%m-%d %H:%M}", n, coverage, r2, rmse)
         if segment is None or health.cause:
             sentences.append(f"{', '.join(names)}: {health}")
     if any(report.counts):
@@ -49,7 +43,7 @@ def print_table(report: Report) -> None:
                 *report.counts
             )
         )
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = plain_console()
     console.print(table if report.health else "No recent predictions.")
     for sentence in sentences:
         console.print(f"\n{sentence}")

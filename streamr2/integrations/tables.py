@@ -153,7 +153,7 @@ def _pieces(table: Any, job: Job) -> Iterable[Any]:
     return gathered(batch.select(names) for batch in stream)
 
 
-def gathered(batches: Iterable[Any]) -> Iterator[Any]:
+def gathered(batches: Iterable[Any], most: int = STREAM_ROWS) -> Iterator[Any]:
     """Small Arrow batches joined into tables, so that each pays for its groups less often."""
     from pyarrow import Table
 
@@ -161,7 +161,7 @@ def gathered(batches: Iterable[Any]) -> Iterator[Any]:
     for batch in batches:
         held.append(batch)
         rows += len(batch)
-        if rows >= STREAM_ROWS or len(held) >= 1000:
+        if rows >= most or len(held) >= 1000:
             yield Table.from_batches(held)
             held, rows = [], 0
     if held:

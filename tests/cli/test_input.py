@@ -270,3 +270,37 @@ def test_bad_input_gets_one_line_and_status_2(cli, content, options, message):
     if content is not None:
         cli.write("log", content)
     assert re.search(message, cli.refusal("log", *options))
+
+
+@pytest.mark.parametrize(
+    ("first", "others"),
+    [
+        (
+            "31.01.2024 13:05",
+            ["1.2.2024 3:05", "01.02.24 13:05", "01.02.2024", "01.02.2024 1:05 PM"],
+        ),
+        ("2024-01-31 1:05 PM", ["2024-02-01 12:05 AM", "2024-02-01 12:05 PM", "2024-02-01 13:05"]),
+        ("2024-01-31T13:05:00.5Z", ["2024-02-01T13:05:59.999999999Z", "0999-02-01T13:05:00.5Z"]),
+        ("2024-01-31 13:05+01:00", ["2024-02-01 13:05-0330", "2024-02-01 13:05+05"]),
+        ("31-Jan-24", ["01-Feb-69", "01-FEB-68", "01-Feb-2024"]),
+    ],
+)
+def test_a_time_reads_the_same_whatever_stamp_comes_first(cli, first, others):
+    def periods(lead):
+        cli.write("log", "t,y,p,w\n" + f"{lead},1,1,0\n" + "".join(f"{t},1,1,1\n" for t in others))
+        options = ["--time", "t", "--every", "1s", "--weight", "w", "--date-order", "dmy"]
+        return cli.records("log", *options)
+
+    assert periods(first) == periods("Wed 31 Jan 2024")
+    assert sum(record["n"] for record in periods(first)) == len(others)
+
+
+def test_a_large_file_is_learned_from_its_first_rows(cli):
+    cli.write("log", "t;y;p\n" + "31.01.2024 13:05;1,5;2,5\n" * 200_000)
+    (record,) = cli.records("log", "--time", "t", "--every", "1d")
+    assert (record["period"][:10], record["n"], record["mse"]) == ("2024-01-31", 200_000, 1)
+
+
+def test_a_digit_changed_inside_a_gzip_file_is_noticed(cli):
+    packed = gzip.compress(b"y,p\n" + b"1,2\n" * 400_000 + b"77,2\n", compresslevel=0)
+    assert "CRC" in cli.refusal(cli.write("log", packed.replace(b"77,2", b"71,2")))

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 from streamr2.integrations.files.sources import Source
@@ -32,9 +33,8 @@ class Layout:
     types: list[str]
     separator: str | None = None  # only delimited text has one
     title_lines: int = 0
-    untidy: bool = (
-        False  # after a quote in a title, or at a new kind of line end, DuckDB loses rows
-    )
+    untidy: bool = False  # DuckDB loses rows after a quote in a title, or a new kind of line end
+    file: str = ""
     partitions: dict[str, str | None] = field(default_factory=dict)
 
     @property
@@ -87,15 +87,15 @@ def find_layout(database: Any, source: Source, wanted: list[str], separator: str
         raise ValueError("this is a zip archive or a workbook; unpack it, or save it as CSV")
     if magic == b"PAR1":
         reader = f"read_parquet({path})"
-        columns = database.sql(f"describe from {reader}").fetchall()
-        names = [column[0] for column in columns]
+        relation = database.sql(f"from {reader}")
+        names = relation.columns
         if any(re.search(r"_\d+$", name) for name in names):  # DuckDB calls a Y beside a y "Y_1"
             stored = {
                 row[0]
                 for row in database.sql(f"select name from parquet_schema({quoted})").fetchall()
             }
             names = [name if name in stored else name.rpartition("_")[0] for name in names]
-        layout = Layout(reader, names, [column[1] for column in columns])
+        layout = Layout(reader, names, list(map(str, relation.types)))
     else:
         path += f", compression='{'gzip' if source.is_gzip() else 'uncompressed'}'"
         with source.text() as text:
@@ -110,7 +110,7 @@ def find_layout(database: Any, source: Source, wanted: list[str], separator: str
             inside = [name for name in wanted if not matches(name, source.partitions)]
             layout = _text_layout(path, lines, inside, separator)
             layout.untidy |= mixed_line_ends
-    layout.partitions = source.partitions
+    layout.file, layout.partitions = source.name, source.partitions
     return layout
 
 
@@ -132,33 +132,29 @@ def _json_layout(database: Any, path: str, wanted: list[str]) -> Layout:
     )
 
 
-def _text_layout(path: str, lines: list[str], wanted: list[str], separator: str | None) -> Layout:
-    """The header is the line that names the wanted columns.
+def _find_header(
+    lines: list[str], wanted: list[str], separators: Iterable[str]
+) -> tuple[int, str, list[str]]:
+    """The number, separator and fields of the line that names the most wanted columns.
 
     DuckDB's sniffer, which cannot know them, may take rows of data for a title and drop them.
     """
-    best: tuple[tuple[int, ...], int, str, list[str]] | None = None
-    for delimiter in [separator] if separator else SEPARATORS:
-        for number, line in enumerate(lines):
-            first = line.lstrip("# ") if line.startswith("#") else line  # as numpy.savetxt writes
-            rows = csv.reader(
-                [first, *lines[number + 1 : number + 9]],
-                delimiter=delimiter,
-                skipinitialspace=delimiter != " ",
-            )
-            names = next(rows, [])
-            present = set(map(folded, names))
-            found = sum(folded(name) in present for name in wanted)
-            rank = (found, delimiter != " ", first is line, len(names) if not found else 0)
-            if best is None or rank > best[0]:
-                best = rank, number, delimiter, names
-            if rank[:3] == (len(wanted), True, True):
-                break
-        assert best is not None
-        if best[0][:3] == (len(wanted), True, True):
+    candidates = []
+    for delimiter, (number, line) in product(separators, enumerate(lines)):
+        first = line.lstrip("# ") if line.startswith("#") else line  # as numpy.savetxt writes
+        rows = [first, *lines[number + 1 : number + 9]]
+        names = next(csv.reader(rows, delimiter=delimiter, skipinitialspace=delimiter != " "), [])
+        present = set(map(folded, names))
+        found = sum(folded(name) in present for name in wanted)
+        rank = (found, delimiter != " ", first is line, len(names) if not found else 0)
+        candidates.append((rank, (number, delimiter, names)))
+        if rank[:3] == (len(wanted), True, True):
             break
-    assert best is not None
-    _, skip, delimiter, names = best
+    return max(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _text_layout(path: str, lines: list[str], wanted: list[str], separator: str | None) -> Layout:
+    skip, delimiter, names = _find_header(lines, wanted, [separator] if separator else SEPARATORS)
     while len(names) > 1 and not names[-1] and delimiter == " ":
         names.pop()
     if delimiter == " " and "" in names:
@@ -169,28 +165,17 @@ def _text_layout(path: str, lines: list[str], wanted: list[str], separator: str 
         f"{path}, auto_detect=false, skip={skip}, header=true, delim={literal(delimiter)}, "
         f"quote={literal(QUOTE)}, escape={literal(QUOTE)}"
     )
-    return Layout(
-        reader,
-        names,
-        ["VARCHAR"] * len(names),
-        delimiter,
-        skip,
-        untidy='"' in "".join(lines[:skip]),
-    )
+    untidy = QUOTE in "".join(lines[:skip])
+    return Layout(reader, names, ["VARCHAR"] * len(names), delimiter, skip, untidy)
 
 
 def check_odd_lines(database: Any, layout: Layout) -> None:
     """Of the lines that did not fit the header, only blanks and comments may be passed over."""
-    if not layout.separator:
-        return
-    odd = database.sql(
-        "select line, csv_line, error_type from reject_errors order by line"
-    ).fetchall()
+    separator = layout.separator or ""
+    odd = database.sql("select line, csv_line, error_type from reject_errors order by 1").fetchall()
     for number, line, fault in odd:
-        text = line.strip().strip(layout.separator + " ")
-        is_comment = text.startswith("# ") or (
-            text.startswith("#") and layout.separator not in text
-        )
+        text = line.strip().strip(separator + " ")
+        is_comment = text.startswith("# ") or (text.startswith("#") and separator not in text)
         if text and not is_comment:
             cause = {
                 "MISSING COLUMNS": f"has fewer than the header's {len(layout.names)} fields",

@@ -45,7 +45,7 @@ def number_sql(column: str, kind: str, style: Style, markers: list[str]) -> str:
         return f"case when not contains({text}, '.') then try_cast({pointed} as double) end"
 
     if re.fullmatch("DOUBLE|FLOAT|BOOLEAN|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?", kind):
-        return or_missing(f"{column}::double", column, markers)
+        return f"{column}::double"
     if kind != "VARCHAR":  # a decimal's direct cast can miss the nearest float
         return or_missing(f"try_cast({column}::varchar as double)", column, markers)
     text = f"replace({trimmed(column)}, '−', '-')"
@@ -64,7 +64,7 @@ def could_be_thousands(text: str, mark: str) -> bool:
 def styles_shown(values: list[str]) -> set[Style]:
     """The styles that the values prove. One such as 1,234 proves none."""
     styles = set()
-    for text in values:
+    for text in {re.sub("[1-9]", "1", text) for text in values}:  # only their shapes matter
         text = re.sub(f"[{SPACES}]|^[+−-]", "", text.strip())
         for mark, other in OTHER.items():
             group = rf"[{other}]\d{{3}}"

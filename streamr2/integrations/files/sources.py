@@ -7,7 +7,9 @@ import os
 import re
 import shutil
 import sys
-from contextlib import ExitStack, nullcontext
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any, NamedTuple, TextIO
@@ -96,6 +98,19 @@ def _source(name: str, cleanup: ExitStack) -> Source:
     source = Source("standard input" if name == "-" else name, Path(), {})
     with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as stream:
         return _copied(source, stream, cleanup)
+
+
+@contextmanager
+def checked(source: Source) -> Iterator[None]:
+    """DuckDB ignores gzip's checksum, so a thread tests it while the rows are read."""
+    if not source.is_gzip():
+        yield
+        return
+    # Closing the file first stops the thread if the reading has failed.
+    with ThreadPoolExecutor(1) as pool, gzip.open(source.path) as file:
+        whole = pool.submit(lambda: all(iter(lambda: file.read(1 << 20), b"")))
+        yield
+        whole.result()
 
 
 def tidied(source: Source, title_lines: int, cleanup: ExitStack) -> Source:

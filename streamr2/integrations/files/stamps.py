@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from datetime import datetime
+from itertools import chain
 
 from streamr2.integrations.files.layout import literal
 from streamr2.integrations.files.numbers import or_missing, trimmed
@@ -14,8 +15,13 @@ PARTS = (
     r"(?:(?:[T_:]|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?"
     r" *(?:([ap])\.?m\b\.?)? *(.*?) *(?:[\[(].*)?)?$"
 )
+USUAL = re.compile(
+    r"(?P<date>\w+[-/. ]\w+(?:[-/. ]|, )\d+)(?:(?P<gap>[T ]|, )\d\d?:\d\d(?P<second>:\d\d"
+    r"(?P<fraction>\.\d+)?)?(?P<half> ?[AP]M)?(?P<zone> ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?)?"
+)
+YEAR_1000 = -30_610_224_000
 UNPUNCTUATED = r"^(\d{4})(\d\d)(\d\d)[T _-](\d\d):?(\d\d):?(\d\d)"
-NUMERIC_DATE = re.compile(r"\s*\d\d?[-/. ]\d\d?[-/. ]\d\d(\d\d)?\b")
+NUMERIC_DATE = re.compile(r"\s*\d\d?[-/. ]\d\d?[-/. ]\d\d(\d\d)?(?!\d)")
 ORDERS = {"dmy": "%d %m %Y", "mdy": "%m %d %Y", "ymd": "%Y %m %d"}
 COMPACT = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 # Abbreviations with one meaning. CST, IST and BST each have several.
@@ -23,32 +29,22 @@ ZONES = {"": 0, "Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST
 ZONES |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 
 
-def _part(column: str, group: int) -> str:
-    text = rf"regexp_replace({trimmed(column)}, '{UNPUNCTUATED}', '\1-\2-\3 \4:\5:\6')"
-    return f"regexp_extract({text}, {literal(PARTS)}, {group})"
+def _let(name: str, value: str, body: str) -> str:
+    """`body`, with `value` worked out once and not at each mention."""
+    return f"list_transform([{value}], lambda {name}: {body})[1]"
 
 
-def date_words(column: str) -> str:
-    """The date before any time of day, with single spaces for its punctuation."""
-    return f"trim(regexp_replace({_part(column, 1)}, '[-/.,\\s]+', ' ', 'g'))"
+def _date_formats(order: str | None) -> tuple[list[str], list[str]]:
+    """Those with four digits to the year, and those with two."""
+    long = ["%Y %m %d", "%Y %m", "%Y %b %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
+    numeric = [ORDERS[order]] if order else []
+    short = ["%d %b %y", "%b %d %y", *(form.replace("Y", "y") for form in numeric)]
+    return [*long, "%b %Y", "%d%b%Y", *numeric], short
 
 
 def date_sql(words: str, order: str | None) -> str:
-    long = [
-        "%Y %m %d",
-        "%Y %m",
-        "%d %b %Y",
-        "%d %B %Y",
-        "%b %d %Y",
-        "%B %d %Y",
-        "%Y %b %d",
-        "%b %Y",
-        "%d%b%Y",
-    ]
-    short = ["%d %b %y", "%b %d %y"]
-    if order:
-        long.append(ORDERS[order])
-        short.append(ORDERS[order].replace("Y", "y"))
+    """The date in `words`, which have single spaces for their punctuation."""
+    long, short = _date_formats(order)
     year_first = rf"regexp_matches({words}, '^\d{{4}}')"
     formats = [[form for form in long if form.startswith("%Y") == first] for first in (True, False)]
     return (
@@ -58,25 +54,46 @@ def date_sql(words: str, order: str | None) -> str:
     )
 
 
+def _usual_format(text: str, order: str | None) -> str | None:
+    """One format for stamps shaped like this one. It reads many times as fast as PARTS."""
+    parts = USUAL.fullmatch(text)
+    if not parts:
+        return None
+    clock = ""
+    if parts["gap"]:
+        clock = parts["gap"] + ("%I:%M" if parts["half"] else "%H:%M")
+        clock += ":%S" * bool(parts["second"]) + ".%n" * bool(parts["fraction"])
+        clock += re.sub("[AP]M", "%p", parts["half"] or "")
+        clock += re.sub("[+-].*", "%z", parts["zone"] or "")
+    pieces = re.split("([-/., ]+)", parts["date"])
+    for form in chain(*_date_formats(order)):
+        with suppress(ValueError):
+            datetime.strptime(" ".join(pieces[::2]), form)
+            pieces[::2] = form.split()
+            return "".join(pieces) + clock
+    return None
+
+
 def _written_sql(column: str, order: str | None) -> str:
-    hour, minute, second = (f"coalesce(try_cast({_part(column, i)} as int), 0)" for i in (2, 3, 4))
-    half, zone = f"lower({_part(column, 5)})", _part(column, 6)
-    hour = f"case {half} when '' then {hour} when 'a' then {hour} % 12 else {hour} % 12 + 12 end"
-    clock = (
-        f"{date_sql(date_words(column), order)}::date + try(make_time({hour}, {minute}, {second}))"
-    )
+    text = rf"regexp_replace({trimmed(column)}, '{UNPUNCTUATED}', '\1-\2-\3 \4:\5:\6')"
+    parts = f"regexp_extract({text}, {literal(PARTS)}, ['date', 'h', 'm', 's', 'half', 'zone'])"
+    date = _let("w", r"trim(regexp_replace(p.date, '[-/.,\s]+', ' ', 'g'))", date_sql("w", order))
+    hour, minute, second = (f"coalesce(try_cast(p.{name} as int), 0)" for name in "hms")
+    hour = f"case p.half when '' then {hour} else {hour} % 12 + 12 * (p.half ilike 'p')::int end"
+    clock = f"{date}::date + try(make_time({hour}, {minute}, {second}))"
     offset = r"'^(?:UTC|GMT)? *([+-])(\d\d?):?(\d\d)?(?: [A-Z]+)?$'"
     shift = (
-        f"try_cast(regexp_extract({zone}, {offset}, 1) || '60' as int) * "
-        f"(60 * try_cast(regexp_extract({zone}, {offset}, 2) as int) "
-        f"+ coalesce(try_cast(regexp_extract({zone}, {offset}, 3) as int), 0))"
+        f"try_cast(regexp_extract(p.zone, {offset}, 1) || '60' as int) * "
+        f"(60 * try_cast(regexp_extract(p.zone, {offset}, 2) as int) "
+        f"+ coalesce(try_cast(regexp_extract(p.zone, {offset}, 3) as int), 0))"
     )
     known = " ".join(f"when '{name}' then {hours * 3600}" for name, hours in ZONES.items())
-    return (
-        f"case when regexp_matches({zone}, '^[A-Za-z]+/') "
-        f"then epoch(try_cast(({clock})::varchar || ' ' || {zone} as timestamptz)) "
-        f"else epoch({clock}) - case upper({zone}) {known} else {shift} end end"
+    seconds = (
+        f"case when regexp_matches(p.zone, '^[A-Za-z]+/') "
+        f"then epoch(try_cast(({clock})::varchar || ' ' || p.zone as timestamptz)) "
+        f"else epoch({clock}) - case upper(p.zone) {known} else {shift} end end"
     )
+    return _let("p", parts, seconds)
 
 
 def _compact_format(sample: list[str]) -> str | None:
@@ -117,4 +134,8 @@ def seconds_sql(
         is_iso = f"regexp_full_match({column}, '{ISO}')"
         iso = f"case when {is_iso} then epoch(try_cast({column} as timestamptz)) end"
         value = f"{iso}, {value}, {_written_sql(column, order)}"
+        if sample and (form := _usual_format(sample[0], order)):
+            # %Y also takes fewer than four digits, which are left to the full reading.
+            usual = f"greatest(epoch(try_strptime({column}, {literal(form)})), {YEAR_1000})"
+            value = f"nullif({usual}, {YEAR_1000}), {value}"
     return or_missing(value, column, markers)

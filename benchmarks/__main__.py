@@ -4,14 +4,18 @@ import compileall
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 
 PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
 SECTIONS = {
     "accumulator": "Accumulator",
-    "inputs": "Kinds of input, and states",
+    "rows": "Every type, by row",
+    "batches": "Every type, by batch",
+    "states": "Reading, merging, saving and growth",
     "containers": "Windows and groups",
     "files": "Files",
     "distributed": "Tables and engines",
@@ -19,6 +23,14 @@ SECTIONS = {
     "monitor": "Monitor",
 }
 HEADER = "| work | streamr2 | peer | its time | ratio | goal |\n|---|--:|---|--:|--:|--:|\n"
+PEERS = re.compile("river|NumPy|Polars|pandas|scikit|torch|stats|DuckDB$|MLlib|its column|SQLite")
+OTHER = "other races"
+KINDS = {
+    "one row of": ("one row", "#009e73", -0.22),
+    "77 rows": ("77 rows", "#e69f00", 0),
+    "777,777 rows": ("777,777 rows", "#0072b2", 0.22),
+    OTHER: (OTHER, "#444444", 0),
+}
 # Freeing one large array makes glibc keep its pages, which spares the peers' temporaries
 # the page faults that only a fresh process pays.
 RUN = "import numpy, benchmarks.{} as section; numpy.ones(4_000_000); section.run()"
@@ -26,33 +38,47 @@ RUN = "import numpy, benchmarks.{} as section; numpy.ones(4_000_000); section.ru
 
 def measure(section: str) -> None:
     rows = subprocess.check_output([sys.executable, "-c", RUN.format(section)], encoding="utf-8")
-    table = f"## {SECTIONS[section]}\n\n{HEADER}{rows}\n"
+    body = rows if rows.startswith("\n") else f"\n{HEADER}{rows}"  # a grid has its own header
+    table = f"## {SECTIONS[section]}\n{body}\n"
     print(table, flush=True)
     page = PAGE.read_text(encoding="utf-8")
     old = rf"## {SECTIONS[section]}\n.*?(?=^## )"
     PAGE.write_text(re.sub(old, lambda _: table, page, flags=re.DOTALL | re.MULTILINE), "utf-8")
 
 
+def ratios() -> Iterator[tuple[str, str, float]]:
+    """Each race against another library: its line in the chart, its kind and its ratio."""
+    for section in PAGE.read_text(encoding="utf-8").split("\n## ")[1:]:
+        title, *tables = section.split("\n\n")
+        for table in (table for table in tables if title in SECTIONS.values()):
+            head, _, *rows = (row.strip("| ").split(" | ") for row in table.strip().splitlines())
+            for row in rows:
+                if head[1].startswith("`"):
+                    for kind, cell in zip(head[1:], row[1:], strict=True):
+                        yield f"{kind.strip('`')}, every input", head[0], float(cell.strip("*"))
+                elif "pandas" in head[0]:
+                    yield from ((title, OTHER, float(cell.strip("*"))) for cell in row[1:])
+                elif head[2] == "peer" and PEERS.match(row[2]):
+                    yield title, OTHER, float(row[4].strip("×"))
+
+
 def chart() -> None:
-    """The races whose goal is to beat a peer twice over or more."""
-    pattern = r"^\| (.*?) \| .*? \| (.*?) \| .*? \| ([\d.]+)× \| ([\d.]+)×"
-    races = re.findall(pattern, PAGE.read_text(encoding="utf-8"), re.MULTILINE)
-    races = [
-        (f"{work} · {peer}".replace("`", ""), float(ratio), float(goal))
-        for work, peer, ratio, goal in races
-    ]
-    names, ratios, goals = zip(*(race for race in races if race[2] >= 2), strict=True)
-    figure = Figure(figsize=(10, 1 + 0.23 * len(names)), dpi=100, layout="constrained")
-    axes, places = figure.subplots(), range(len(names))
-    colours = [
-        "#0072b2" if ratio >= goal else "#d55e00" for ratio, goal in zip(ratios, goals, strict=True)
-    ]
-    axes.barh(places, ratios, color=colours)
-    axes.plot(goals, places, "k|", markersize=11)
-    axes.set_yticks(places, names, fontsize=8)
-    axes.set(xscale="log", xlim=(0.5, 40), ylim=(len(names), -1))
-    axes.set_xlabel("times as fast as the peer (a tick marks the goal; orange misses it)")
-    axes.set_xticks(ticks := [1, 2, 4, 10, 30], [f"{tick}×" for tick in ticks])
+    lines, kinds, values = map(np.array, zip(*ratios(), strict=True))
+    names = list(dict.fromkeys(lines))
+    figure = Figure(figsize=(9, 1.3 + 0.36 * len(names)), dpi=100, layout="constrained")
+    axes = figure.subplots()
+    axes.axvspan(0.1, 1, color="#f2f2f2")
+    axes.axvline(1, color="black", linewidth=0.8)
+    for kind, (label, colour, shift) in KINDS.items():
+        places = [names.index(line) + shift for line in lines[kinds == kind]]
+        axes.scatter(values[kinds == kind], places, 22, colour, alpha=0.7, lw=0, label=label)
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xscale="log", xlim=(0.1, 80), ylim=(len(names) - 0.4, -0.6))
+    axes.set_xticks(ticks := [0.2, 0.5, 1, 2, 5, 10, 20, 50], [f"{tick}×" for tick in ticks])
+    axes.set_xlabel("times as fast as the peer; each dot is a race, and in the grey we lose")
+    axes.grid(axis="y", color="#dddddd")
+    axes.set_axisbelow(True)
+    figure.legend(loc="outside upper center", ncols=len(KINDS), frameon=False)
     figure.savefig(PAGE.with_suffix(".png"))
 
 

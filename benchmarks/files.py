@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 
-from benchmarks.timing import best_times, duration, figure, report
+from benchmarks.timing import best_times, duration, figure, grid, ratio, report
 
 COMMAND = [sys.executable, "-m", "streamr2"]
 SCRIPTS = {
@@ -60,6 +60,71 @@ def contenders(path: Path) -> dict:
     return {"ours": running(*scoring(path)), **scripts}
 
 
+VARIED = """
+set enable_progress_bar = false;
+create table log as select
+    'city ' || i % 47 as city, 'user ' || hash(i) % 77777 as usr,
+    timestamp '2024-01-01' + to_seconds(3 * i) as time, y, round(y + 8 * random(), 3) as p
+    from (select i, round(100 * random(), 3) as y from range({rows}) as t(i));
+copy log to '{folder}/log.csv';
+copy log to '{folder}/log.csv.gz';
+copy log to '{folder}/log.jsonl' (format json);
+copy (select *, rowid % 777 as part from log)
+    to '{folder}/parts' (format parquet, partition_by part);
+copy (select * replace (if(rowid % 50 = 7, -999, y) as y) from log) to '{folder}/gaps.csv';
+copy (
+    select strftime(time, '%d.%m.%Y %H:%M') as time,
+    replace(columns('^[yp]$')::varchar, '.', ',') as '\\0' from log
+) to '{folder}/german.csv' (delimiter ';');
+"""
+PANDAS = """
+import os, pandas as pd
+os.chdir({folder!r})
+def csv(name, *more, **options):
+    return pd.read_csv(name, usecols=["y", "p", *more], **options)
+log = {reading}
+log["e"] = (log.y - log.p) ** 2
+parts = {parts}
+r2 = 1 - parts.e.mean() / parts.y.var(ddof=0)
+print(r2 if parts is log else r2.to_csv())
+"""
+DAILY = ["--time", "time", "--every", "1d", "--format", "csv"]
+BY_DAY = "log.groupby(pd.to_datetime(log.time, {}).dt.floor('D'))"
+GERMAN = "csv('german.csv', {} sep=';', decimal=',')"
+# The work; our file and options; how pandas reads it, and groups it.
+JOBS = {
+    "CSV": (["log.csv"], "csv('log.csv')", "log"),
+    "gzipped CSV": (["log.csv.gz"], "csv('log.csv.gz')", "log"),
+    "JSON Lines": (["log.jsonl"], "pd.read_json('log.jsonl', lines=True, engine='pyarrow')", "log"),
+    "`--missing`": (["gaps.csv", "--missing=-999"], "csv('gaps.csv', na_values=-999)", "log"),
+    "decimal commas": (["german.csv"], GERMAN.format(""), "log"),
+    "ISO times by day": (["log.csv", *DAILY], "csv('log.csv', 'time')", BY_DAY.format("")),
+    "`31.01.2024` by day": (
+        ["german.csv", *DAILY, "--date-order", "dmy"],
+        GERMAN.format("'time',"),
+        BY_DAY.format("dayfirst=True"),
+    ),
+    "47 groups": (["log.csv", "--by", "city"], "csv('log.csv', 'city')", "log.groupby('city')"),
+    "up to 77,777 groups, as CSV": (
+        ["log.csv", "--by", "usr", "--format", "csv"],
+        "csv('log.csv', 'usr')",
+        "log.groupby('usr')",
+    ),
+    "777 Parquet files": (["parts"], "pd.read_parquet('parts', columns=['y', 'p'])", "log"),
+}
+
+
+def varied(rows: int) -> dict[str, float]:
+    ratios = {}
+    with tempfile.TemporaryDirectory() as folder:
+        duckdb.connect().sql(VARIED.format(rows=rows, folder=folder))
+        for job, ((name, *options), reading, parts) in JOBS.items():
+            script = PANDAS.format(folder=folder, reading=reading, parts=parts)
+            ours = running(*scoring(Path(folder, name)), *options)
+            ratios[job] = ratio(ours, [running(sys.executable, "-c", script)])
+    return ratios
+
+
 def run() -> None:
     for kind in ("csv", "parquet"):
         with tempfile.TemporaryDirectory() as folder:
@@ -85,3 +150,5 @@ def run() -> None:
     )
     figure("`streamr2 --help`", duration(times["help"]), "0.3 s")
     figure("`score`, the example log", duration(times["log"]), "1 s")
+    sizes = {f"{rows:,} rows": varied(rows) for rows in (7777, 7_777_777)}
+    grid("`score` against pandas", {job: {n: sizes[n][job] for n in sizes} for job in JOBS})

@@ -3,6 +3,8 @@
 import itertools
 import os
 import sqlite3
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -12,7 +14,8 @@ import numpy as np
 from prometheus_client import CollectorRegistry, generate_latest
 
 import streamr2 as sr
-from benchmarks.timing import best_times, duration, figure, report
+from benchmarks.batches import HOLDERS, TAGS, floats
+from benchmarks.timing import best_times, duration, figure, race, report
 from streamr2.prometheus import Collector
 
 CALLS, BATCH, DAY = 2000, 10_000, 86_400
@@ -49,6 +52,20 @@ def rates(folder: str) -> None:
         "`predict` and `label`", single, "SQLite insert and update", times["sqlite"] / CALLS, 0.4
     )
     report("`Monitor`, batches of 10,000", times["batched"] / BATCH, "single calls", single, 10)
+    for name in ("lists", "pandas", "Polars", "Arrow", "torch"):
+        values, tag = HOLDERS[name](np.ones(777)), TAGS.get(name, np.asarray)
+
+        def ours(values=values, tag=tag):
+            monitor.predict_many(tag(np.array(ids(777))), values)
+
+        def theirs(values=values, tag=tag):
+            names = np.asarray(tag(np.array(ids(777)))).tolist()
+            rows = zip(names, itertools.repeat(time.time()), floats(values).tolist())
+            with bare:
+                bare.execute("begin")
+                bare.executemany("insert into log values (?, ?, ?, null)", rows)
+
+        race(f"`predict_many`, 777 rows from {name}", ours, {"SQLite insert": theirs}, None)
     bare.close(), monitor.close()
 
 
@@ -73,6 +90,13 @@ def scraping(folder: str) -> None:
         registry.register(Collector(f"{folder}/large.db"))
         seconds = best_times({"": lambda: generate_latest(registry)})[""]
         figure("a scrape of 10M rows in 100 segments", duration(seconds), "1 s")
+        status = [sys.executable, "-m", "streamr2", "status", f"{folder}/large.db"]
+        works = {
+            "`streamr2 status` on that file": lambda: subprocess.run(status, capture_output=True),
+            "`timeline()` of all its segments": monitor.timeline,
+        }
+        for work, seconds in best_times(works).items():
+            figure(work, duration(seconds), "")
         scrape, waits = threading.Thread(target=generate_latest, args=(registry,)), []
         scrape.start()
         while scrape.is_alive():

@@ -53,3 +53,17 @@ def race(work: str, ours: Work, peers: dict[str, Work], goal: float | None, per:
 
 def figure(work: str, value: str, goal: str) -> None:
     print(f"| {work} | {value} | | | | {goal} |", flush=True)
+
+
+def ratio(ours: Work, peers: list[Work]) -> float:
+    own, *others = best_times(dict(enumerate([ours, *peers])), rounds=2).values()
+    return min(others) / own
+
+
+def grid(title: str, ratios: dict[str, dict[str, float]]) -> None:
+    """A table of ratios, in which a loss is bold."""
+    names = list(next(iter(ratios.values())))
+    print("\n|", " | ".join([title, *names]), "|\n|---|" + "--:|" * len(names))
+    for row, values in ratios.items():
+        cells = (f"{v:.1f}" if v >= 1 else f"**{v:.2f}**" for v in values.values())
+        print("|", " | ".join([row, *cells]), "|")

@@ -12,10 +12,12 @@ from streamr2.accumulators.shards import Shards
 from streamr2.accumulators.timeline import Timeline
 from streamr2.accumulators.windows import Decaying, Rolling
 from streamr2.integrations.arrays import score
+from streamr2.integrations.monitor.reading import Counts, Report
 from streamr2.integrations.monitor.writing import Monitor
 from streamr2.integrations.tables import score_table
 from streamr2.statistics.checks import Check, check
 from streamr2.statistics.comparison import Comparison, compare
+from streamr2.statistics.health import Health
 from streamr2.statistics.intervals import Interval, interval
 
 __version__ = "0.1.0"
@@ -24,14 +26,17 @@ __all__ = [
     "Accumulator",
     "Check",
     "Comparison",
+    "Counts",
     "Decaying",
     "Diagnosis",
     "Fit",
     "Grouped",
+    "Health",
     "Interval",
     "LeastSquares",
     "Monitor",
     "MultiOutput",
+    "Report",
     "Rolling",
     "Shards",
     "Timeline",

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamr2.accumulators import times
 from streamr2.accumulators.batch import Batch, spans
-from streamr2.accumulators.columns import as_column
+from streamr2.accumulators.columns import aligned, as_column
 from streamr2.accumulators.scorecard import Columns, LogBatch, Scorecard
 from streamr2.cli.sample import Sample
 from streamr2.integrations.extras import require
@@ -41,21 +41,12 @@ def plot(
         raise ValueError("y_pred names no model")
     true = as_column(y_true, "y_true")
     batches = [Batch(true, predictions, weight, omit=True) for predictions in models.values()]
-    extra = {name: as_column(c, name) for name, c in (("by", by), ("time", time)) if c is not None}
-    for name, column in extra.items():
-        batches[0].check_length(name, column)
+    groups = None if by is None else aligned(by, "by", len(true))
+    stamps = None if time is None else aligned(time, "time", len(true))
     period = None if every is None else times.duration_text(times.duration_seconds(every, "every"))
-    names = list(map(str, models))
+    by_name, time_name = (None if by is None else "group"), (None if time is None else "time")
     card = Scorecard(
-        Columns(
-            "actual",
-            names,
-            None,
-            "group" if "by" in extra else None,
-            "time" if "time" in extra else None,
-            period,
-            [],
-        )
+        Columns("actual", list(map(str, models)), None, by_name, time_name, period, [])
     )
     sample = Sample(len(models))
     for batch in batches:
@@ -63,12 +54,12 @@ def plot(
     for start, stop in spans(0, len(true), 1 << 20):
         pieces = [batch.floats(start, stop) for batch in batches]
         seconds = None
-        if "time" in extra:
-            seconds = times.column_seconds(extra["time"][start:stop], start).astype(float)
+        if stamps is not None:
+            seconds = times.column_seconds(stamps[start:stop], start).astype(float)
             for row in np.flatnonzero((seconds < times.EARLIEST) | (seconds >= times.LATEST))[:1]:
                 times.checked_seconds(seconds[row], f"time[{start + row}]")
-        groups = extra["by"][start:stop] if "by" in extra else None
-        rows = LogBatch(pieces[0][0], [piece[1] for piece in pieces], pieces[0][2], groups, seconds)
+        keys = None if groups is None else groups[start:stop]
+        rows = LogBatch(pieces[0][0], [piece[1] for piece in pieces], pieces[0][2], keys, seconds)
         card.add(rows)
         sample.add(rows)
     return draw(card, sample)

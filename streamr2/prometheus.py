@@ -36,6 +36,7 @@ class Collector(registry.Collector):
         Reading(path).close()  # refuses a wrong file now
 
     def collect(self) -> Iterator[Metric]:
+        """The metrics as the file stands now. A registry calls this at each scrape."""
         with closing(Reading(self._path)) as reading:  # anew, in case the file has been replaced
             report = reading.report(self._window, self._most)
         names = ["model", "segment"]

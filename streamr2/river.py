@@ -1,12 +1,13 @@
 """Real river metrics over streamr2's states."""
 
+import math
 from typing import ClassVar, Self
 
 from streamr2.accumulators.accumulator import Accumulator
-from streamr2.accumulators.base import NanPolicy, omits
 from streamr2.accumulators.journal import Journal
 from streamr2.accumulators.rows import own_update
 from streamr2.accumulators.saving import Fields
+from streamr2.accumulators.scalars import NanPolicy, omits
 from streamr2.accumulators.states import as_records, as_rows, read_rows, read_states
 from streamr2.accumulators.windows import Rolling, Window
 from streamr2.integrations.extras import require
@@ -41,7 +42,10 @@ class Revertible(Journal, Window, saved_as="Revertible"):
         if fields["reverting"]:
             restored._grow_tree()
         restored._feed(*read_rows(fields["rows"]), 0)
-        restored._resume(read_states(fields["state"], 1), tuple(fields["repeat"]) or None)
+        repeat = tuple(fields["repeat"])
+        if len(repeat) not in (0, 3) or not all(map(math.isfinite, repeat)):
+            raise ValueError("its repeat is not a row")
+        restored._resume(read_states(fields["state"], 1), repeat or None)
         return restored
 
 
@@ -63,17 +67,21 @@ class Metric(RegressionMetric):
 
     @property
     def bigger_is_better(self) -> bool:
+        """True for R² and its kin, false for the errors."""
         return self._name.endswith("r2")
 
     def update(self, y_true: float, y_pred: float, w: float = 1.0) -> None:
+        """Add one row. A refused row changes nothing."""
         self._state.update(y_true, y_pred, w)
 
     def revert(self, y_true: float, y_pred: float, w: float = 1.0) -> None:
+        """Take out a row that was added, exactly. river's windows call this."""
         if isinstance(self._state, Rolling):
             raise ValueError("a metric with window= drops its own old rows, so it cannot revert")
         self._state.revert(y_true, y_pred, w)
 
     def get(self) -> float:
+        """The metric, or 0.0 while it is undefined."""
         value: float = getattr(self._state, self._name)
         return value if value == value else 0.0
 

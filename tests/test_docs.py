@@ -36,6 +36,7 @@ def run(*arguments, cwd):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "pycon")], ids=lambda p: p.name)
 def test_python_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     text = "\n".join(blocks(page, "pycon"))
     test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
     assert doctest.DocTestRunner(optionflags=FLAGS).run(test).failed == 0
@@ -53,13 +54,16 @@ def test_command_examples(page, tmp_path):
 @pytest.mark.parametrize("suffix", ["", ".river", ".plot", ".prometheus"])
 def test_every_public_name_has_a_docstring_and_is_in_the_reference(suffix):
     module = importlib.import_module(f"streamr2{suffix}")
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     for name in module.__all__:
-        assert f"`{name}`" in (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
         public = getattr(module, name)
         assert public.__doc__
-        if not suffix and inspect.isclass(public):
-            members = [m for m in dir(public) if not m.startswith("_")]
-            assert [m for m in members if not inspect.getdoc(getattr(public, m))] == []
+        assert re.search(rf"`{name}[`(]", reference), name
+        for owner in getattr(public, "__mro__", ()):
+            for member in vars(owner) if owner.__module__.startswith("streamr2") else ():
+                if not member.startswith("_"):
+                    assert inspect.getdoc(getattr(public, member)), f"{name}.{member}"
+                    assert re.search(rf"`{member}[`(]", reference), f"{name}.{member}"
 
 
 def test_links_between_pages_lead_somewhere():

@@ -22,6 +22,16 @@ LIBRARIES = {
     "kernel": {"cython"},
     "accumulators": {"cython", "numpy"},
     "statistics": {"numpy"},
+    "integrations": {"numpy"},
+    "integrations/files": {"numpy", "duckdb"},
+    "integrations/tables": {"narwhals", "pyarrow"},
+    "integrations/spark": {"pyarrow"},
+    "river": {"river"},
+    "prometheus": {"prometheus_client"},
+    "__init__": set(),
+    "__main__": set(),
+    "cli": {"numpy", "matplotlib", "prometheus_client", "rich", "typer"},
+    "plot": {"numpy", "matplotlib"},
 }
 
 
@@ -39,13 +49,14 @@ def test_imports_point_downward(layer):
     files = [*PACKAGE.glob(f"{layer}/**/*.py"), *PACKAGE.glob(f"{layer}.py")]
     assert files
     for path in files:
+        place = "/".join(path.relative_to(PACKAGE).with_suffix("").parts[:2])
         for top, *rest in imports(path):
             if top == "streamr2":
                 assert RANK[rest[0] if rest else "__init__"] <= RANK[layer], (
                     f"{path} imports {rest}"
                 )
-            elif layer in LIBRARIES and top not in sys.stdlib_module_names:
-                assert top in LIBRARIES[layer], f"{path} imports {top}"
+            elif top not in sys.stdlib_module_names:
+                assert top in LIBRARIES.get(place, LIBRARIES[layer]), f"{path} imports {top}"
 
 
 def test_every_module_has_a_layer():

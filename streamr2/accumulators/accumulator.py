@@ -2,18 +2,20 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, final
 
-from streamr2.accumulators.base import Mergeable, NanPolicy, Scores, omits
+from streamr2.accumulators.base import Mergeable, Scores
 from streamr2.accumulators.batch import summarise
 from streamr2.accumulators.rows import Running, own_update
 from streamr2.accumulators.saving import Fields
+from streamr2.accumulators.scalars import NanPolicy, omits
 from streamr2.accumulators.states import as_records, read_states
 from streamr2.kernel.possible import alike
 
 M = TypeVar("M", bound=Mergeable)
 
 
+@final
 @own_update
 class Accumulator(Running, Scores, Mergeable, saved_as="Accumulator"):
     """Running sums over (actual, predicted) rows, from which every metric is read.
@@ -77,7 +79,8 @@ def merge(parts: Iterable[M]) -> M:
     remaining = iter(parts)
     first: Any = next(remaining, Accumulator())
     if not isinstance(first, Mergeable):
-        raise TypeError(f"cannot merge a {type(first).__name__}")
+        hint = "; merge the windows' snapshot()s" if hasattr(first, "snapshot") else ""
+        raise TypeError(f"cannot merge a {type(first).__name__}{hint}")
     total: Any = copy.copy(first)
     for part in remaining:
         total += part

@@ -1,22 +1,18 @@
-"""What the accumulators share: reading a state, the NaN policy, and the merge operators."""
+"""What the accumulators share: reading a state, and the merge operators."""
 
 import copy
-from typing import Literal, Self
+from typing import Self, SupportsIndex
 
 from streamr2.accumulators.diagnosis import Diagnosis
 from streamr2.accumulators.saving import Fields, Saveable
 from streamr2.kernel.metrics import Metrics
 
-NanPolicy = Literal["raise", "omit"]
-
 METRICS = ("r2", "pearson_r", "pearson_r2", "explained_variance", "mse", "rmse", "mae", "bias")
 SUMMARY = ("n", "n_skipped", "weight", *METRICS)
 
 
-def omits(nan_policy: NanPolicy) -> bool:
-    if nan_policy not in ("raise", "omit"):
-        raise ValueError(f'nan_policy is {nan_policy!r}; it must be "raise" or "omit"')
-    return nan_policy == "omit"
+def counts_shown(n: int, n_skipped: int) -> str:
+    return f"n={n}, n_skipped={n_skipped}" if n_skipped else f"n={n}"
 
 
 class Scores(Metrics):
@@ -24,7 +20,7 @@ class Scores(Metrics):
 
     __slots__ = ()
 
-    def summary(self, n_features: int | None = None) -> dict[str, float]:
+    def summary(self, n_features: SupportsIndex | None = None) -> dict[str, float]:
         """The counts and every metric by name, with `adjusted_r2` if `n_features` is given."""
         state = self._still()
         summary = {name: getattr(state, name) for name in SUMMARY}
@@ -37,9 +33,8 @@ class Scores(Metrics):
         return Diagnosis(**self._diagnosis())
 
     def _shown(self) -> str:
-        skipped = f", n_skipped={self.n_skipped}" if self.n_skipped else ""
         metrics = (f"{name}={getattr(self, name):.6g}" for name in ("r2", "pearson_r2", "rmse"))
-        return f"n={self.n}{skipped}, {', '.join(metrics)}"
+        return ", ".join([counts_shown(self.n, self.n_skipped), *metrics])
 
 
 class Mergeable(Saveable):
@@ -78,5 +73,5 @@ class Mergeable(Saveable):
     def __add__(self, other: Self) -> Self:
         return copy.copy(self).__iadd__(other)
 
-    def __radd__(self, start: Literal[0]) -> Self:
+    def __radd__(self, start: int) -> Self:
         return copy.copy(self) if type(start) is int and start == 0 else NotImplemented

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streamr2.accumulators.columns import Floats, as_column, as_floats
+from streamr2.accumulators.columns import Floats, aligned, as_column, as_floats
 from streamr2.accumulators.rows import Running
 from streamr2.accumulators.states import STATE
 from streamr2.kernel.grouping import add_by_code, sort_by_code
@@ -24,7 +24,6 @@ CHUNK = 1 << 16
 ROWS_PER_THREAD = 4 * CHUNK  # with fewer, starting a thread costs more than it saves
 RUN = 96  # with this many rows to a group, sorting them for the block sums beats adding each
 READ_IN_PLACE = frozenset(map(np.dtype, ["f8", "f4", "i8", "i4"]))
-NAMES = ("y_true", "y_pred", "weight")
 
 
 def kernel_variants() -> list[str]:
@@ -53,7 +52,9 @@ def in_threads(work: Callable[[int, int], T], count: int, per_thread: int) -> li
 
     Threads last for one call: a pool would not survive a fork.
     """
-    threads = min(count // per_thread, thread_limit()) if count >= 2 * per_thread else 1
+    if count < 2 * per_thread:
+        return [work(0, count)]
+    threads = min(count // per_thread, thread_limit())
     results: list[Any] = [None] * threads
 
     def run(i: int) -> None:
@@ -93,26 +94,20 @@ class Batch:
 
     def __init__(self, y_true: object, y_pred: object, weight: object, omit: bool) -> None:
         self.omit = omit
-        self.columns = [as_column(y_true, "y_true"), as_column(y_pred, "y_pred")]
+        true = as_column(y_true, "y_true")
+        self.length = len(true)
+        self.columns = [true, aligned(y_pred, "y_pred", self.length)]
         if weight is not None:
-            self.columns.append(as_column(weight, "weight"))
-        self.length = len(self.columns[0])
-        for name, column in zip(NAMES, self.columns, strict=False):
-            self.check_length(name, column)
-
-    def check_length(self, name: str, column: Any) -> None:
-        if len(column) != self.length:
-            raise ValueError(
-                f"unequal lengths: y_true has {self.length} rows and {name} has {len(column)}"
-            )
+            self.columns.append(aligned(weight, "weight", self.length))
 
     def floats(self, start: int, stop: int) -> tuple[Floats, Floats, Floats | None]:
         whole = start == 0 and stop >= self.length  # slicing a dataframe's column is slow
-        y_true, y_pred, *weight = [
-            as_floats(column if whole else column[start:stop], name, start)
-            for name, column in zip(NAMES, self.columns, strict=False)
-        ]
-        return y_true, y_pred, weight[0] if weight else None
+        true, pred, *weight = self.columns if whole else [c[start:stop] for c in self.columns]
+        return (
+            as_floats(true, "y_true", start),
+            as_floats(pred, "y_pred", start),
+            as_floats(weight[0], "weight", start) if weight else None,
+        )
 
     def feed(self, target: Running, first: int = 0) -> None:
         """Hand over the rows one by one; a refused row is named, and stops the rest."""
@@ -142,8 +137,6 @@ class Batch:
         chunks = -(-self.length // CHUNK)
         try:
             if all(map(readable, self.columns)):
-                if chunks < 2 * ROWS_PER_THREAD // CHUNK:
-                    return in_place(0, chunks)
                 return b"".join(in_threads(in_place, chunks, ROWS_PER_THREAD // CHUNK))
             if chunks == 1:
                 return blocks.Rows(*self.floats(0, CHUNK), self.omit).by_chunk(CHUNK)
@@ -165,6 +158,8 @@ class Batch:
             return [self._sum_groups(codes, groups, *span) for span in pairwise(cuts)]
 
         try:
+            if parts == 1:
+                return self._sum_groups(codes, groups, 0, self.length)
             total, *others = chain.from_iterable(in_threads(work, parts, 1))
             for table in others:
                 merge_each(total, table)
@@ -201,3 +196,10 @@ def summarise(y_true: object, y_pred: object, weight: object, omit: bool) -> byt
         except ValueError:
             pass  # the general path converts the arrays, or says what is wrong
     return Batch(y_true, y_pred, weight, omit).summarise()
+
+
+def merged(packed: bytes, width: int = 1) -> bytearray:
+    """Every `width`th packed state merged into one."""
+    totals = bytearray(width * STATE.itemsize)
+    merge_each(totals, packed)
+    return totals

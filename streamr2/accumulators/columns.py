@@ -1,5 +1,6 @@
 """Turns whatever users hold into float vectors, a slice at a time so that memory stays flat."""
 
+import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from functools import lru_cache
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from streamr2.accumulators.rows import fill_floats
 
 Floats = NDArray[np.float64]
+PLAIN_ARROW = {"double", "float", "int64", "int32"}
+PLAIN_POLARS = {"Float64", "Float32", "Int64", "Int32"}
 
 
 def is_from(library: str, value: Any, *classes: str) -> bool:
@@ -37,6 +40,14 @@ def as_column(values: Any, name: str) -> Any:
     return _shaped_column(values, tuple(values.shape), name)
 
 
+def aligned(values: Any, name: str, length: int, first: str = "y_true") -> Any:
+    """`as_column`, for one that must be as long as the `first`."""
+    column = as_column(values, name)
+    if len(column) != length:
+        raise ValueError(f"unequal lengths: {first} has {length} rows and {name} has {len(column)}")
+    return column
+
+
 def _python_column(values: Any, name: str) -> Any:
     if isinstance(values, Iterator | ValuesView):
         return list(values)
@@ -58,18 +69,20 @@ def _shaped_column(values: Any, shape: tuple[int, ...], name: str) -> Any:
 
 def _unwrap(values: Any, is_table: bool) -> Any:
     if is_from("pandas", values, "Series", "Index", "DataFrame"):
-        values = values.iloc[:, 0] if is_table else values
-        return values.values if isinstance(values.dtype, np.dtype) else values.array
+        values, is_table = values.iloc[:, 0] if is_table else values, False
+        values = values.values if isinstance(values.dtype, np.dtype) else values.array
+        if type(values) is np.ndarray:
+            return values
+    if is_from("pandas.arrays", values, "ArrowExtensionArray"):
+        return _unwrap(values.__arrow_array__(), is_table=False)
     if is_from("polars", values, "Series", "DataFrame"):
         values = values.to_series() if is_table else values
-        plain = values.dtype.is_float() and values.n_chunks() == 1 and not values.null_count()
-        return values.to_numpy() if plain else values
+        plain = type(values.dtype).__name__ in PLAIN_POLARS and values.n_chunks() == 1
+        return values.to_numpy() if plain and not values.null_count() else values
     if is_from("pyarrow", values, "Array", "ChunkedArray", "Table", "RecordBatch"):
         values = values.column(0) if is_table else values
         chunks = getattr(values, "chunks", [values])
-        plain = (
-            str(values.type) in ("double", "float") and len(chunks) == 1 and not values.null_count
-        )
+        plain = str(values.type) in PLAIN_ARROW and len(chunks) == 1 and not values.null_count
         return chunks[0].to_numpy() if plain else values
     if is_from("torch", values, "Tensor"):
         values = values[:, 0] if is_table else values
@@ -104,18 +117,13 @@ def _to_numpy(piece: Any) -> Any:
         return piece.cpu().double().numpy()
     if is_from("numpy.ma", piece, "MaskedArray"):
         return piece.astype(np.float64).filled(np.nan) if piece.dtype.kind in "biuf" else piece
-    if is_from("pandas.arrays", piece, "ArrowExtensionArray"):
-        piece = piece.__arrow_array__()
     # Decimals go through text, as the engines' direct casts can miss the nearest float.
     if is_from("polars", piece, "Series"):
-        if piece.dtype.is_float():
-            return piece.to_numpy()
+        if piece.dtype.is_float():  # for a long column, filling first is several times as fast
+            return (piece.fill_null(math.nan) if len(piece) > 20_000 else piece).to_numpy()
         piece = piece.cast(str).cast(float) if piece.dtype.is_decimal() else piece
-        return (
-            piece.cast(float).to_numpy()
-            if piece.dtype.is_numeric() or piece.dtype == bool
-            else piece.to_list()
-        )
+        numeric = piece.dtype.is_numeric() or piece.dtype == bool
+        return _to_numpy(piece.cast(float)) if numeric else piece.to_list()
     if is_from("pyarrow", piece, "Array", "ChunkedArray"):
         types = sys.modules["pyarrow"].types
         if types.is_dictionary(piece.type):

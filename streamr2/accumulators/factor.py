@@ -3,6 +3,7 @@
 Plain cross-products would lose half the digits. This is the one merge, for many columns at once.
 """
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -63,6 +64,36 @@ class Factor(NamedTuple):
 
     def gap_from(self, other: "Factor") -> Floats:
         return (self.means - other.means) + (self.means_low - other.means_low)
+
+    def is_like(self, other: "Factor") -> bool:
+        """Whether the same rows, in any order, could have given both."""
+        ours, theirs = (factor.triangle.T @ factor.triangle for factor in (self, other))
+        sizes = np.hypot.reduce(self.triangle, axis=0)
+        return bool(
+            (self.n, self.n_skipped) == (other.n, other.n_skipped)
+            and math.isclose(self.weight, other.weight, rel_tol=1e-12)
+            and np.all(abs(self.gap_from(other)) * math.sqrt(self.weight) <= 1e-12 * sizes)
+            and np.all(abs(ours - theirs) <= 1e-12 * np.outer(sizes, sizes))
+        )
+
+    def sums(self) -> Floats:
+        """Everything but the counts, as it is saved."""
+        upper = self.triangle[np.triu_indices(len(self.means))]
+        parts = [self.weight, self.log_weights], self.means, self.means_low, upper
+        return np.concatenate(parts) + 0.0
+
+    @classmethod
+    def from_sums(cls, n: int, n_skipped: int, sums: Floats, width: int) -> Self:
+        if len(sums) != 2 + 2 * width + width * (width + 1) // 2 or not np.isfinite(sums).all():
+            raise ValueError("its sums do not match its features, or are not finite")
+        if not all(type(count) is int and 0 <= count < 2**62 for count in (n, n_skipped)):
+            raise ValueError("a count is out of range")
+        if sums[0] <= 0 if n else sums.any():
+            raise ValueError("its weight does not match its rows")
+        triangle = np.zeros((width, width))
+        triangle[np.triu_indices(width)] = sums[2 + 2 * width :]
+        means, low = sums[2 : 2 + 2 * width].reshape(2, width).copy()
+        return cls(n, n_skipped, float(sums[0]), float(sums[1]), means, low, triangle)
 
     def fits_floats(self) -> bool:
         with np.errstate(over="ignore", invalid="ignore"):

@@ -11,7 +11,10 @@ from streamr2.accumulators.keys import Key
 
 
 class Fit(NamedTuple):
-    """A feature in `redundant` adds nothing to those before it, and has coefficient 0."""
+    """A least-squares fit and its scores, on `n` rows. A lower `bic` is better.
+
+    A feature in `redundant` adds nothing to those before it, and has coefficient 0.
+    """
 
     coefficients: dict[Key, float]
     intercept: float
@@ -60,14 +63,8 @@ def fit(factor: Factor, features: dict[Key, int], intercept: bool) -> Fit:
     if left > 1e-28 and n > fitted:  # less is only rounding
         log_variance = math.log(left / n) + 2 * math.log(scales[-1]) - factor.log_weights / n
         bic = n * (math.log(2 * math.pi) + log_variance + 1) + fitted * math.log(n)
-    at_zero = math.fsum(
-        [
-            factor.means[-1],
-            factor.means_low[-1],
-            *(-slopes * factor.means),
-            *(-slopes * factor.means_low),
-        ]
-    )
+    means = np.stack([factor.means, factor.means_low])
+    at_zero = math.fsum([*means[:, -1], *(-slopes * means).flat])
     return Fit(
         coefficients={name: float(slopes[i]) for name, i in features.items()},
         intercept=at_zero if intercept else 0.0,

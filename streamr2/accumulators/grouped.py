@@ -1,22 +1,23 @@
 """One state per key."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Self, final
 
-from streamr2.accumulators.accumulator import Accumulator, snapshot
-from streamr2.accumulators.base import NanPolicy, omits
+from streamr2.accumulators.accumulator import Accumulator
 from streamr2.accumulators.batch import Batch
-from streamr2.accumulators.columns import as_column
-from streamr2.accumulators.key_columns import combine, number_keys
-from streamr2.accumulators.keyed import Keyed
+from streamr2.accumulators.columns import aligned
+from streamr2.accumulators.key_columns import Codes, number_keys
+from streamr2.accumulators.keyed import Partition
 from streamr2.accumulators.keys import as_key
 from streamr2.accumulators.rows import own_update
 from streamr2.accumulators.saving import Fields
+from streamr2.accumulators.scalars import NanPolicy, omits
 from streamr2.accumulators.table import KeyTable
 
 
+@final
 @own_update
-class Grouped(KeyTable, Keyed, Mapping[Any, Accumulator], saved_as="Grouped"):
+class Grouped(KeyTable, Partition, Mapping[Any, Accumulator], saved_as="Grouped"):
     """A mapping from keys, in order of arrival, to read-only Accumulators.
 
     >>> cities = Grouped()
@@ -36,23 +37,11 @@ class Grouped(KeyTable, Keyed, Mapping[Any, Accumulator], saved_as="Grouped"):
         self, keys: object, y_true: object, y_pred: object, weight: object = None
     ) -> None:
         """Add a batch of rows, each to its key's group. If any row is refused, none is added."""
-        batch, column = Batch(y_true, y_pred, weight, self._omit), as_column(keys, "keys")
-        batch.check_length("keys", column)
-        distinct, codes = number_keys(column)
-        self._absorb(distinct, batch.summarise_groups(codes, len(distinct)))
+        batch = Batch(y_true, y_pred, weight, self._omit)
+        self._add(batch, *number_keys(aligned(keys, "keys", batch.length)))
 
-    def _update_by_columns(
-        self, columns: list[Any], y_true: object, y_pred: object, weight: object
-    ) -> None:
-        distinct, codes = combine([number_keys(as_column(column, "keys")) for column in columns])
-        self._absorb(
-            distinct,
-            Batch(y_true, y_pred, weight, self._omit).summarise_groups(codes, len(distinct)),
-        )
-
-    def total(self) -> Accumulator:
-        """All the groups together, read-only."""
-        return snapshot(self._total(), self._omit)
+    def _add(self, batch: Batch, keys: list[Any], codes: Codes) -> None:
+        self._absorb(keys, batch.summarise_groups(codes, len(keys)))
 
     def to_columns(self) -> dict[str, Any]:
         """`key` and the names of `summary()`, as columns ready for a dataframe."""
@@ -60,12 +49,12 @@ class Grouped(KeyTable, Keyed, Mapping[Any, Accumulator], saved_as="Grouped"):
 
     def __getitem__(self, key: object) -> Accumulator:
         try:
-            plain = as_key(key, "key")
-        except ValueError:
-            raise KeyError(key) from None
-        if plain not in self._slots:
-            raise KeyError(key)
-        return snapshot(self._gather([plain]), self._omit)
+            return self._snapshot(Accumulator, key)
+        except (KeyError, TypeError):
+            try:
+                return self._snapshot(Accumulator, as_key(key, "key"))
+            except (KeyError, ValueError):
+                raise KeyError(key) from None
 
     def __iter__(self) -> Iterator[Any]:
         return iter(list(self._slots))  # a copy, as another thread may add a key meanwhile

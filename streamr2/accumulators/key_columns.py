@@ -15,6 +15,7 @@ from streamr2.accumulators.columns import is_from
 from streamr2.accumulators.table import number_objects
 from streamr2.kernel.grouping import Numbering
 
+FEW_ROWS = 500  # a dict numbers these before the kernel has started
 Codes = NDArray[np.int32]
 Integers = NDArray[np.int64]
 # Given where a span of rows starts, fills in its codes and returns what they stand for.
@@ -36,10 +37,12 @@ def number_rows(number_span: SpanNumberer, length: int) -> tuple[list[Any], Code
         rows = (distinct[code] for span, distinct in shares for code in span)
         number_objects(rows, np.empty_like(codes), 0)  # raises again, with the row's own number
         raise
-    mappings = np.split(shared, np.cumsum([len(distinct) for _, distinct in shares]))
-    for (span, distinct), mapping in zip(shares, mappings, strict=False):
-        if not np.array_equal(mapping, np.arange(len(distinct))):
+    first = 0
+    for span, distinct in shares:
+        mapping = shared[first : first + len(distinct)]
+        if first or (len(mapping) and mapping[-1] != len(mapping) - 1):  # else they are in line
             in_threads(partial(_recode, span, mapping), len(span), ROWS_PER_THREAD)
+        first += len(distinct)
     return keys, codes
 
 
@@ -57,6 +60,11 @@ def number_integers(integers: Callable[[int, int], Integers], codes: Codes) -> I
 
 
 def number_keys(column: Any) -> tuple[list[Any], Codes]:
+    if type(column) is np.ndarray and column.dtype.kind in "biu" and len(column) <= FEW_ROWS:
+        column = column.tolist()
+    if type(column) is list:
+        codes = np.empty(len(column), np.int32)
+        return number_objects(column, codes, 0), codes
     return number_rows(
         lambda at, codes: _number(column[at : at + len(codes)], codes, at), len(column)
     )
@@ -64,8 +72,6 @@ def number_keys(column: Any) -> tuple[list[Any], Codes]:
 
 def _number(piece: Any, codes: Codes, first: int) -> Sequence[Any]:
     """Leave the hashing of text to the library that holds it, so that no Python string is made."""
-    if is_from("pandas.arrays", piece, "ArrowExtensionArray"):
-        piece = piece.__arrow_array__()
     if is_from("torch", piece, "Tensor"):
         piece = piece.cpu().numpy()
     if type(piece) is np.ndarray and piece.dtype.kind in "biufM" and piece.itemsize <= 8:
@@ -123,9 +129,8 @@ def _number_polars(piece: Any, codes: Codes, first: int) -> Sequence[Any]:
     if piece.dtype.is_integer() and not piece.null_count() and not exotic:
         return _number(piece.to_numpy(), codes, first)
     if find_spec("pyarrow") and not exotic:
-        return _number_arrow(
-            piece.to_arrow(compat_level=sys.modules["polars"].CompatLevel.newest()), codes
-        )
+        newest = sys.modules["polars"].CompatLevel.newest()
+        return _number_arrow(piece.to_arrow(compat_level=newest), codes)
     return number_objects(piece.to_list(), codes, first)
 
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamr2.accumulators.accumulator import Accumulator, snapshot
 from streamr2.accumulators.base import SUMMARY, Mergeable
 from streamr2.accumulators.keys import read_keys, spell_keys
 from streamr2.accumulators.saving import Fields
@@ -47,3 +48,23 @@ class Keyed(Table, Mergeable):
         twin._omit = self._omit
         twin._absorb_table(self)
         return twin
+
+
+class Partition(Keyed):
+    """A container in which each row belongs to one key."""
+
+    __slots__ = ()
+
+    def total(self) -> Accumulator:
+        """All the rows together, read-only."""
+        return snapshot(self._total(), self._omit)
+
+    @property
+    def n(self) -> int:
+        """The number of rows counted."""
+        return self.total().n
+
+    @property
+    def n_skipped(self) -> int:
+        """The number of rows skipped for a missing value or time."""
+        return self.total().n_skipped

@@ -1,50 +1,74 @@
 """Vectors and matrices as users hold them."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from streamr2.accumulators.columns import as_column, as_floats, is_from
+from streamr2.accumulators.rows import fill_floats
+
+SMALL_FRAME = 1 << 16  # cells; pandas copies these in less time than it hands out their columns
 
 
 def as_vector(values: Any, name: str) -> list[Any]:
     if type(values) is list:
-        return values
-    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind == "f":
-        return values.tolist()  # type: ignore[no-any-return]
-    if getattr(values, "ndim", 1) == 2 and len(values) == 1:  # predict() on one row
+        nested = len(values) == 1 and type(values[0]) is list  # predict() on one row
+        return values[0] if nested else values
+    if getattr(values, "ndim", 1) == 2 and len(values) == 1:
         values = getattr(values, "iloc", values)[0, :]
-    try:
-        column = as_column(values, name)
-    except ValueError:
-        raise ValueError(f"{name} must be a vector, with one value per column") from None
-    return as_floats(column, name, 0).tolist()  # type: ignore[no-any-return]
+    if type(values) is not np.ndarray or values.ndim != 1 or values.dtype.kind != "f":
+        try:
+            column = as_column(values, name)
+        except ValueError:
+            raise ValueError(f"{name} must be a vector, with one value per column") from None
+        values = as_floats(column, name, 0)
+    return values.tolist()  # type: ignore[no-any-return]
 
 
-def as_matrix(values: Any, name: str) -> Any:
-    """Something of shape (n, k) that `matrix_column` can take columns from."""
-    if is_from("torch", values, "Tensor"):
-        values = values.numpy(force=True) if values.element_size() >= 4 else values
-    elif not hasattr(values, "shape") and not isinstance(values, str | bytes | Mapping | Set):
-        rows = [
-            as_vector(row, f"{name}[{i}]") if np.iterable(row) else [row]
-            for i, row in enumerate(values)
-        ]
-        if len(widths := set(map(len, rows))) > 1:
-            raise ValueError(f"the rows of {name} have unequal lengths: {sorted(widths)}")
-        values = np.fromiter(chain.from_iterable(rows), object).reshape(
-            len(rows), max(widths, default=0)
+def as_columns(values: Any, name: str) -> Any:
+    """The columns of an (n, k) matrix: a list, or an array of shape (k, n)."""
+    if type(values) is np.ndarray and values.ndim == 2:
+        return values.T
+    if is_from("pandas", values, "DataFrame"):
+        return _frame_columns(values)
+    if is_from("polars", values, "DataFrame"):
+        return values.get_columns()
+    if is_from("pyarrow", values, "Table", "RecordBatch"):
+        return values.columns
+    if is_from("torch", values, "Tensor") and values.element_size() >= 4:
+        return as_columns(values.numpy(force=True), name)
+    if len(shape := getattr(values, "shape", ())) == 1:
+        return [as_column(values, name)]
+    if len(shape) == 2 and not hasattr(values, "toarray"):  # not a sparse matrix
+        return [as_column(values[:, i], name) for i in range(values.shape[1])]
+    if shape or isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
+        raise ValueError(
+            f"{name} must be dense, with shape (n, k); it is a {type(values).__name__}"
         )
-    if len(getattr(values, "shape", ())) == 1:
-        values = as_floats(as_column(values, name), name, 0)[:, None]
-    if len(getattr(values, "shape", ())) != 2:
-        raise ValueError(f"{name} must have shape (n, k)")
-    return values
+    return _transposed(list(values), name)
 
 
-def matrix_column(matrix: Any, i: int) -> Any:
-    if is_from("pyarrow", matrix, "Table", "RecordBatch"):
-        return matrix.column(i)
-    return getattr(matrix, "iloc", matrix)[:, i]
+def _frame_columns(frame: Any) -> Any:
+    if 0 < frame.size <= SMALL_FRAME and isinstance(next(frame.items())[1].dtype, np.dtype):
+        array = frame.to_numpy()
+        if array.dtype.kind in "biuf":
+            return array.T
+    return [column for _, column in frame.items()]
+
+
+def _transposed(rows: list[Any], name: str) -> Any:
+    if not set(map(type, rows)) <= {list, tuple}:
+        rows = [
+            as_vector(row, f"{name}[{i}]") if np.iterable(row) and type(row) is not str else [row]
+            for i, row in enumerate(rows)
+        ]
+    if len(widths := set(map(len, rows))) > 1:
+        raise ValueError(f"the rows of {name} have unequal lengths: {sorted(widths)}")
+    floats = np.empty((len(rows), max(widths, default=0)))
+    with suppress(ValueError):
+        fill_floats(floats.reshape(-1), chain.from_iterable(rows), name, 0)
+        return floats.T
+    return list(zip(*rows, strict=True))  # column by column, the refusal will name its place

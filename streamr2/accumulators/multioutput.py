@@ -3,22 +3,22 @@
 import math
 import operator
 from collections.abc import Iterator
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, Self, final, overload
 
 import numpy as np
 
 from streamr2.accumulators import batch
-from streamr2.accumulators.accumulator import Accumulator, snapshot
-from streamr2.accumulators.base import METRICS, NanPolicy, omits
+from streamr2.accumulators.accumulator import Accumulator
+from streamr2.accumulators.base import METRICS
 from streamr2.accumulators.columns import Floats, as_column
 from streamr2.accumulators.keyed import Keyed
-from streamr2.accumulators.matrices import as_matrix, as_vector, matrix_column
+from streamr2.accumulators.matrices import as_columns, as_vector
 from streamr2.accumulators.saving import Fields
-from streamr2.accumulators.states import STATE
+from streamr2.accumulators.scalars import NanPolicy, omits
 from streamr2.accumulators.table import pack_row
-from streamr2.kernel.state import merge_each
 
 
+@final
 class MultiOutput(Keyed, saved_as="MultiOutput"):
     """Rows are vectors and batches are (n, k). The first row fixes k; a row has one weight.
 
@@ -36,29 +36,26 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
     def update(self, y_true: object, y_pred: object, weight: object = 1.0) -> None:
         """Add one row of vectors. A refused row changes nothing."""
         true, pred = as_vector(y_true, "y_true"), as_vector(y_pred, "y_pred")
-        self._check_width(len(true), len(pred))
-        self._absorb(list(range(len(true))), pack_row(true, pred, weight, self._omit))
+        self._absorb(self._outputs(len(true), len(pred)), pack_row(true, pred, weight, self._omit))
 
     def update_many(self, y_true: object, y_pred: object, weight: object = None) -> None:
         """Add a batch of shape (n, k). If any row is refused, none is added."""
-        true, pred = as_matrix(y_true, "y_true"), as_matrix(y_pred, "y_pred")
+        true, pred = as_columns(y_true, "y_true"), as_columns(y_pred, "y_pred")
         weights = None if weight is None else as_column(weight, "weight")
-        if not len(true) and not len(pred) and (weights is None or not len(weights)):
+        if not any(map(len, [*true[:1], *pred[:1], () if weights is None else weights])):
             return
-        width = true.shape[1]
-        self._check_width(width, pred.shape[1])
-        packed = _summarise_matrices(true, pred, weights, self._omit)
-        if packed is None:
-            packed = bytearray().join(
-                _summarise_output(true, pred, weights, self._omit, i) for i in range(width)
-            )
-        self._absorb(list(range(width)), packed)
+        outputs = self._outputs(len(true), len(pred))
+        packed = _summarise_matrices(true, pred, weights, self._omit) or bytearray().join(
+            _summarise_output(true[i], pred[i], weights, self._omit, i) for i in outputs
+        )
+        self._absorb(outputs, packed)
 
-    def _check_width(self, true: int, pred: int) -> None:
+    def _outputs(self, true: int, pred: int) -> list[int]:
         if true != pred or not true:
             raise ValueError(f"y_true has {true} outputs and y_pred has {pred}")
-        if len(self) not in (0, true):
+        if len(self._slots) not in (0, true):
             raise ValueError(f"these rows have {true} outputs, but earlier rows had {len(self)}")
+        return [*range(true)]
 
     @overload
     def average(
@@ -66,6 +63,8 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
     ) -> float: ...
     @overload
     def average(self, metric: str, mode: Literal["raw_values"]) -> Floats: ...
+    @overload
+    def average(self, *, mode: Literal["raw_values"]) -> Floats: ...
     def average(self, metric: str = "r2", mode: str = "uniform_average") -> float | Floats:
         """A metric over the outputs, in one of scikit-learn's three modes.
 
@@ -96,7 +95,7 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
     def __getitem__(self, output: int) -> Accumulator:
         if not -len(self) <= operator.index(output) < len(self):
             raise IndexError(f"there is no output {output} among {len(self)}")
-        return snapshot(self._gather([output % len(self)]), self._omit)
+        return self._snapshot(Accumulator, operator.index(output) % len(self))
 
     def __iter__(self) -> Iterator[Accumulator]:
         return map(self.__getitem__, range(len(self)))
@@ -105,7 +104,7 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
         return len(self._slots)
 
     def _check_like(self, other: Self) -> None:
-        super()._check_like(other)
+        Keyed._check_like(self, other)
         if len(self) and len(other) and len(self) != len(other):
             raise ValueError(f"cannot merge {len(self)} outputs with {len(other)}")
 
@@ -117,34 +116,31 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
         return restored
 
     def __repr__(self) -> str:
-        return f"MultiOutput(outputs={len(self)}, average r2={self.average():.6g})"
+        skipped = max((output.n_skipped for output in self), default=0)
+        note = f", up to {skipped} skipped" if skipped else ""
+        return f"MultiOutput(outputs={len(self)}{note}, average r2={self.average():.6g})"
 
 
 def _summarise_output(true: Any, pred: Any, weight: Any, omit: bool, i: int) -> bytearray:
-    total = bytearray(STATE.itemsize)
     try:
-        merge_each(
-            total, batch.summarise(matrix_column(true, i), matrix_column(pred, i), weight, omit)
-        )
+        return batch.merged(batch.summarise(true, pred, weight, omit))
     except ValueError as error:
         raise ValueError(f"output {i}: {error}") from None
-    return total
 
 
 def _summarise_matrices(true: Any, pred: Any, weight: Any, omit: bool) -> bytearray | None:
     """All outputs in one pass over the memory; None if they have to go one by one."""
     arrays = [true, pred] if weight is None else [true, pred, weight]
-    if not all(batch.readable(array) and len(array) == len(true) for array in arrays):
+    if not all(map(batch.readable, arrays)) or len({array.shape[-1] for array in arrays}) > 1:
         return None
-    chunk = max(512, 4 * batch.CHUNK // true.shape[1])
+    chunk = max(512, 4 * batch.CHUNK // len(true))
 
     def work(first_chunk: int, end_chunk: int) -> bytes:
-        y, p, *w = (array[first_chunk * chunk : end_chunk * chunk] for array in arrays)
+        y, p, *w = [array.T[first_chunk * chunk : end_chunk * chunk] for array in arrays]
         return batch.blocks.Rows(y, p, w[0] if w else None, omit, 2).by_chunk(chunk)
 
-    totals = bytearray(true.shape[1] * STATE.itemsize)
     try:
-        merge_each(totals, b"".join(batch.in_threads(work, -(-len(true) // chunk), 1)))
+        parts = batch.in_threads(work, -(-true.shape[1] // chunk), 1)
+        return batch.merged(b"".join(parts), len(true))
     except ValueError:
         return None  # going one by one names the row
-    return totals

@@ -21,7 +21,7 @@ from cython.cimports.streamr2.kernel.state import (
     unpack,
 )
 
-from streamr2.accumulators.scalars import PLAIN_TYPES, to_float
+from streamr2.accumulators.scalars import PLAIN_TYPES, missing, to_float
 
 plain_types = cython.declare(frozenset, PLAIN_TYPES)
 
@@ -68,8 +68,7 @@ def complaint(values: dict, where: str) -> str:
     for name, value in values.items():
         if isinf(value):
             return f"{name}{where} is {value}; only finite values can be scored"
-    missing = [name for name, value in values.items() if isnan(value)]
-    return f'{missing[0]}{where} is NaN or missing; pass nan_policy="omit" to skip such rows'
+    return missing(next(name for name in values if isnan(values[name])) + where)
 
 
 @cython.cfunc

@@ -11,6 +11,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from streamr2.accumulators.scalars import NanPolicy
+from streamr2.accumulators.states import States, little_endian
+
 FORMAT = "streamr2"
 VERSION = 1
 Fields = dict[str, Any]
@@ -30,7 +33,7 @@ class Saveable:
             cls._types[saved_as] = cls
 
     @property
-    def nan_policy(self) -> str:
+    def nan_policy(self) -> NanPolicy:
         """What a row with a missing value does: "raise" or "omit"."""
         return "omit" if self._omit else "raise"
 
@@ -69,18 +72,22 @@ def _spelled_out(value: Any) -> Any:
 
 
 def _packed(value: Any) -> Any:
-    if not isinstance(value, np.ndarray):
-        return value
-    return value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
+    return _stored(value).tobytes() if isinstance(value, np.ndarray) else value
+
+
+def _stored(records: States) -> States:
+    return records.astype(little_endian(records.dtype), copy=False)
 
 
 def _checksum(fields: Fields) -> str:
     crc = 0
     for name in sorted(fields):
-        value = _packed(fields[name])
+        value = fields[name]
         if isinstance(value, tuple):
             value = [state._document()["checksum"] for state in value]
-        crc = zlib.crc32(value if isinstance(value, bytes) else json.dumps(value).encode(), crc)
+        is_array = isinstance(value, np.ndarray)
+        data: Any = _stored(value) if is_array else json.dumps(value).encode()
+        crc = zlib.crc32(data, crc)
     return f"{crc:08x}"
 
 
@@ -127,7 +134,10 @@ from_dict.__module__ = "streamr2"
 def save(state: Saveable, path: str | os.PathLike[str]) -> None:
     """Write `state` as JSON. The file at `path` is replaced whole or left as it was."""
     if not isinstance(state, Saveable):
-        raise TypeError(f"cannot save a {type(state).__name__}; the call is save(state, path)")
+        hint = (
+            "save its .accumulator" if hasattr(state, "accumulator") else "call save(state, path)"
+        )
+        raise TypeError(f"cannot save a {type(state).__name__}; {hint}")
     text = json.dumps(state.to_dict(), allow_nan=False) + "\n"
     target = os.path.realpath(path)
     if os.path.exists(target) and not os.path.isfile(target):

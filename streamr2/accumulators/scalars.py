@@ -1,16 +1,28 @@
-"""What counts as one number."""
+"""What counts as one number, and what a missing one does."""
 
 import math
 import reprlib
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+NanPolicy = Literal["raise", "omit"]
+BATCHES = "; update_many and its kin take batches"
 PLAIN_TYPES = frozenset(
     {int, bool, float, Decimal, *(np.dtype(code).type for code in "?bhilqBHILQefd")}
 )
+
+
+def omits(nan_policy: NanPolicy) -> bool:
+    if nan_policy not in ("raise", "omit"):
+        raise ValueError(f'nan_policy is {nan_policy!r}; it must be "raise" or "omit"')
+    return nan_policy == "omit"
+
+
+def missing(name: str) -> str:
+    return f'{name} is NaN or missing; pass nan_policy="omit" to skip such rows'
 
 
 def is_null(value: object) -> bool:
@@ -34,13 +46,11 @@ def to_float(value: Any, name: str) -> float:
         return to_float(value[0], name)
     if hasattr(value, "shape") and not isinstance(value, np.generic):
         if math.prod(value.shape) != 1:
-            raise ValueError(
-                f"{name} has shape {tuple(value.shape)}, not one number; update_many takes batches"
-            )
+            raise ValueError(f"{name} has shape {tuple(value.shape)}, not one number{BATCHES}")
         if isinstance(value, np.ndarray):  # .item() would drop a mask, and turn times into ints
             return to_float(value.flat[0], name)
         return to_float(value.item() if hasattr(value, "item") else np.asarray(value), name)
     if isinstance(value, list | tuple):
-        raise ValueError(f"{name} has {len(value)} values, not one; update_many takes batches")
+        raise ValueError(f"{name} has {len(value)} values, not one{BATCHES}")
     kind = "text" if isinstance(value, str | bytes) else type(value).__name__
     raise ValueError(f"{name} is {reprlib.repr(value)} ({kind}), not a real number")

@@ -1,18 +1,18 @@
 """Several models scored on one log, by group and period: what the command line keeps."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamr2.accumulators.accumulator import Accumulator
 from streamr2.accumulators.base import Mergeable
-from streamr2.accumulators.batch import Batch
+from streamr2.accumulators.batch import Batch, merged
 from streamr2.accumulators.columns import Floats
 from streamr2.accumulators.grouped import Grouped
 from streamr2.accumulators.key_columns import combine, number_keys
 from streamr2.accumulators.saving import Fields, read_nested
-from streamr2.accumulators.states import STATE, as_records, read_states
+from streamr2.accumulators.states import as_records, read_states
 from streamr2.accumulators.stretches import Stretches
 from streamr2.accumulators.times import EARLIEST, EPOCH, duration_seconds
 
@@ -60,8 +60,10 @@ class Scorecard(Mergeable, saved_as="Scorecard"):
         keys, codes = self._number_cells(batch)
         for cells, y_pred in zip(self.cells.values(), batch.y_preds, strict=True):
             rows = Batch(y_true, y_pred, weight, omit=True)
-            packed = rows.summarise() if codes is None else rows.summarise_groups(codes, len(keys))
-            cells._absorb(keys * (len(packed) // STATE.itemsize) if codes is None else keys, packed)
+            if codes is None:
+                cells._absorb(keys, merged(rows.summarise()))
+            else:
+                cells._add(rows, keys, codes)
         self.stretches.add(y_true, batch.y_preds, weight)
 
     def _number_cells(self, batch: LogBatch) -> tuple[list[Any], Any]:
@@ -84,9 +86,9 @@ class Scorecard(Mergeable, saved_as="Scorecard"):
     def margin(self, model: str, axis: int) -> Grouped:
         """A model's cells merged by group (axis 0) or by period (axis 1)."""
         keys, packed = self.cells[model]._contents()
-        merged = Grouped()
-        merged._absorb([key[axis] for key in keys], packed)
-        return merged
+        margin = Grouped()
+        margin._absorb([key[axis] for key in keys], packed)
+        return margin
 
     def _settings(self) -> Fields:
         return {f"--{name}": value for name, value in self.columns._asdict().items()}
@@ -114,17 +116,30 @@ class Scorecard(Mergeable, saved_as="Scorecard"):
     @classmethod
     def _restore(cls, fields: Fields) -> Self:
         columns = Columns(**fields["columns"])
-        if not columns.pred or not all(isinstance(name, str) for name in columns.names()):
+        texts = [columns.true, *columns.pred, *columns.missing]
+        texts += [name for name in (columns.weight, columns.by, columns.time) if name is not None]
+        if not columns.pred or type(columns.pred) is not list or set(map(type, texts)) != {str}:
             raise ValueError("its columns are not names")
+        if columns.every is not None:
+            duration_seconds(columns.every, "its period")
         restored = cls(columns)
-        cells = read_nested(fields["cells"], len(restored.cells))
-        if not all(
-            type(g) is Grouped and all(type(k) is tuple and len(k) == 2 for k in g) for g in cells
-        ):
+        cells = read_nested(fields["cells"], len(columns.pred))
+        if not all(type(g) is Grouped and all(map(_is_cell, g)) for g in cells):
             raise ValueError("its cells are not keyed by group and period")
         restored.cells = dict(zip(columns.pred, cells, strict=True))
+        if len(restored.cells) != len(cells):
+            raise ValueError("a model stands twice")
         restored.stretches.restore(read_states(fields["stretches"]))
         return restored
 
     def __repr__(self) -> str:
         return "; ".join(f"{model}: {total._shown()}" for model, total in self.totals().items())
+
+
+def _is_cell(key: object) -> bool:
+    match key:
+        case (str() | None, None):
+            return True
+        case (str() | None, datetime(tzinfo=zone)):
+            return zone == UTC
+    return False

@@ -5,7 +5,7 @@ import operator
 import re
 from collections.abc import Iterable, Iterator
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, final
 
 from streamr2.accumulators.accumulator import Accumulator, merge
 from streamr2.accumulators.base import Mergeable
@@ -13,6 +13,7 @@ from streamr2.accumulators.keys import Key, as_key, read_keys, spell_keys
 from streamr2.accumulators.saving import Fields, read_nested
 
 
+@final
 class Shards(Mergeable, saved_as="Shards"):
     """States of one mergeable type, by name. Merging two Shards gives their union.
 
@@ -75,7 +76,10 @@ class Shards(Mergeable, saved_as="Shards"):
         return iter(self._in_order())
 
     def __contains__(self, name: object) -> bool:
-        return name in self._states
+        try:
+            return as_key(name, "name") in self._states
+        except ValueError:
+            return False
 
     def __len__(self) -> int:
         return len(self._states)
@@ -105,9 +109,8 @@ class Shards(Mergeable, saved_as="Shards"):
 
 def name_order(name: Key) -> tuple[list[str], str]:
     """Puts part-2 before part-10, which is most often their order in time."""
-    return [
-        part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", str(name))
-    ], repr(name)
+    parts = re.split(r"(\d+)", str(name))
+    return [part.zfill(20) if part.isdecimal() else part for part in parts], repr(name)
 
 
 def _complaint(names: list[Key], expect: Any) -> str | None:
@@ -141,11 +144,9 @@ def _gaps(names: list[Key], count: int) -> list[Any]:
     absent = [number for number in range(first, first + count) if number not in numbers]
     if 0 not in numbers and count not in numbers:  # whether the run starts at 0 or 1 is unknown
         absent = absent[1:]
-    return (
-        absent
-        if isinstance(names[0], int)
-        else [f"{runs[0][1]}{n:0{width}}{runs[0][3]}" for n in absent]
-    )
+    if isinstance(names[0], int):
+        return absent
+    return [f"{runs[0][1]}{number:0{width}}{runs[0][3]}" for number in absent]
 
 
 def _listed(names: list[Any]) -> str:

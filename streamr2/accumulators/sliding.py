@@ -5,8 +5,9 @@ from cython import Py_ssize_t, double
 from cython.cimports.cpython.bytearray import PyByteArray_Resize
 from cython.cimports.libc.math import exp2
 from cython.cimports.libc.string import memmove
-from cython.cimports.streamr2.accumulators.rows import Row, Running
+from cython.cimports.streamr2.accumulators.rows import Row, Running, admit
 from cython.cimports.streamr2.kernel.state import (
+    COUNTED,
     N_SUMS,
     State,
     add_row,
@@ -16,6 +17,7 @@ from cython.cimports.streamr2.kernel.state import (
     merge,
     overflow,
     pack,
+    unpack,
 )
 
 
@@ -102,10 +104,10 @@ class Queue(Running):
         merge(state, self.suffixes + (self.split - self.head), back)
         return state
 
-    def _append(self, later: Queue) -> None:
+    def _append(self, later: Queue, n_skipped: cython.longlong) -> None:
         for i in range(later.head, later.tail):
             self.count(later.rows[i].y_true, later.rows[i].y_pred, later.rows[i].weight)
-        self.state.n_skipped += later.state.n_skipped
+        self.state.n_skipped += n_skipped
 
     def _contents(self) -> tuple[bytes, int, int]:
         """The packed rows, how many of them are stacked, and n_skipped."""
@@ -131,9 +133,7 @@ def scale(out: cython.pointer[State], state: cython.pointer[State], factor: doub
     out[0] = state[0]
     for i in range(N_SUMS):
         total = field(cython.address(out.high), i)
-        if total != cython.address(out.high.mean_true) and total != cython.address(
-            out.high.mean_pred
-        ):
+        if not cython.address(out.high.mean_true) <= total <= cython.address(out.high.mean_pred):
             total[0] *= factor
             field(cython.address(out.low), i)[0] = 0  # the product's rounding is as large
 
@@ -176,14 +176,50 @@ class Fading(Running):
         scale(present, cython.address(self.state), exp2(-self.age / self._half_life))
         return present
 
-    def _append(self, later: Fading) -> None:
-        state, added = cython.address(self.state), later.read()
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def append(self, added: State, lag: cython.longlong) -> cython.int:
+        """Merge in later rows, whose weights are as they stood `lag` rows before their end."""
+        state = cython.address(self.state)
         self.age += added.n
         if self.age > 8 * self._half_life:
             self.settle()
-        scale(added, added, exp2(self.age / self._half_life))
-        if not merge(state, state, added):
-            overflow()
+        if added.n:
+            growth: double = exp2((self.age - lag) / self._half_life)
+            scale(cython.address(added), cython.address(added), growth)
+        return merge(state, state, cython.address(added)) or overflow()
+
+    def _append(self, later: Fading) -> None:
+        self.append(later.read()[0], 0)
+
+    def _weigh(
+        self,
+        y_true: cython.const[double][:],
+        y_pred: cython.const[double][:],
+        weight: cython.const[double][:] | None,
+        first: Py_ssize_t,
+        run: Py_ssize_t,
+        out: double[::1],
+    ) -> None:
+        """Check the rows, and write weights that grow with each counted row of a run."""
+        step: double = exp2(1 / self._half_life)
+        for piece in range((len(out) + run - 1) // run):
+            growth: double = 1
+            for i in range(piece * run, min((piece + 1) * run, out.shape[0])):
+                w: double = 1.0 if weight is None else weight[i]
+                out[i] = w * growth
+                if w > 0 and bulk(y_true[i], y_pred[i], w) < 1e290:
+                    growth *= step
+                else:
+                    row: Row = Row(y_true[i], y_pred[i], w)
+                    if admit(cython.address(row), self._omit, first + i) == COUNTED:
+                        overflow()
+
+    def _append_runs(self, packed: bytes) -> None:
+        count: Py_ssize_t = 0
+        runs: cython.pointer[State] = unpack(packed, cython.address(count))
+        for i in range(count):
+            self.append(runs[i], runs[i].n - 1)
 
     def _contents(self) -> tuple[bytes, int]:
         return pack(cython.address(self.state), 1), self.age

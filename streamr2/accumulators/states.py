@@ -1,5 +1,6 @@
 """States as NumPy records, and the checks that saved ones must pass."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,13 @@ STATE = np.dtype(
     [("n", np.int64), ("n_skipped", np.int64)]
     + [(name + part, np.float64) for part in ("", "_low") for name in sum_names()]
 )
+NEGATIVE_ZERO = np.uint64(1 << 63)  # never saved, since some JSON tools drop its sign
 ROW = np.dtype([(name, np.float64) for name in ("y_true", "y_pred", "weight")])
+
+
+@cache
+def little_endian(dtype: np.dtype[np.void]) -> np.dtype[np.void]:
+    return dtype if dtype == (stored := dtype.newbyteorder("<")) else stored
 
 
 def as_rows(packed: bytes) -> States:
@@ -29,11 +36,8 @@ def read_rows(saved: Any) -> tuple[NDArray[np.float64], NDArray[np.float64], NDA
 
 def as_records(packed: bytes) -> States:
     """The states in `packed`, ready to save."""
-    states = np.frombuffer(packed, STATE).copy()
-    states.view(np.float64).reshape(-1, STATE.itemsize // 8)[:, 2:] += (
-        0.0  # some JSON tools drop -0.0's sign
-    )
-    return states
+    words = np.frombuffer(packed, np.uint64)
+    return np.frombuffer(words * (words != NEGATIVE_ZERO), STATE)
 
 
 def read_records(saved: Any, dtype: np.dtype[np.void]) -> States:
@@ -41,7 +45,7 @@ def read_records(saved: Any, dtype: np.dtype[np.void]) -> States:
     if isinstance(saved, np.ndarray) and saved.dtype == dtype:
         return saved.reshape(-1)
     if isinstance(saved, bytes):
-        return np.frombuffer(saved, dtype.newbyteorder("<")).astype(dtype, copy=False)
+        return np.frombuffer(saved, little_endian(dtype)).astype(dtype, copy=False)
     names = dtype.names or ()
     if not isinstance(saved, dict) or saved.keys() - set(names):
         raise ValueError(f"expected the fields {', '.join(names)}")

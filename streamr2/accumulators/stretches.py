@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamr2.accumulators.accumulator import Accumulator, snapshot
-from streamr2.accumulators.batch import spans, summarise
+from streamr2.accumulators.batch import merged, spans, summarise
 from streamr2.accumulators.columns import Floats
 from streamr2.accumulators.states import STATE, States
 from streamr2.kernel.state import merge_each
@@ -25,10 +25,10 @@ def regroup(states: list[bytes], count: int) -> list[bytes]:
         by_rows = np.minimum(count - 1, (sizes.cumsum() - sizes / 2) * count // sizes.sum())
         if len(set(by_rows)) >= 0.7 * count:  # else one huge item would leave too few
             places = by_rows
-    merged: dict[float, bytearray] = {}
+    stretches: dict[float, bytearray] = {}
     for place, item in zip(places.tolist(), states, strict=True):
-        merge_each(merged.setdefault(place, bytearray(len(item))), item)
-    return list(map(bytes, merged.values()))
+        merge_each(stretches.setdefault(place, bytearray(len(item))), item)
+    return list(map(bytes, stretches.values()))
 
 
 class Stretches:
@@ -41,23 +41,10 @@ class Stretches:
 
     def add(self, y_true: Floats, y_preds: list[Floats], weight: Floats | None) -> None:
         self.rows += len(y_true)
-        items = []
         for start, stop in spans(0, len(y_true), max(2, -(-self.rows // TARGET))):
-            y, w = y_true[start:stop], None if weight is None else weight[start:stop]
             predictions = [y_pred[start:stop] for y_pred in y_preds]
-            own = [_state(y, p, w) for p in predictions]
-            gaps = [np.isnan(p) if self.models > 1 else None for p in predictions]
-            shared = [
-                np.where(gap, np.nan, y) if gap is not None and gap.any() else None for gap in gaps
-            ]
-            items.append(
-                b"".join(
-                    state if other is None else _state(other, p, w)
-                    for state, p in zip(own, predictions, strict=True)
-                    for other in shared
-                )
-            )
-        self.extend(items)
+            weights = None if weight is None else weight[start:stop]
+            self.extend([_square(y_true[start:stop], predictions, weights)])
 
     def extend(self, states: list[bytes]) -> None:
         self.states += states
@@ -85,7 +72,15 @@ class Stretches:
         ]
 
 
-def _state(y_true: Floats, y_pred: Floats, weight: Floats | None) -> bytearray:
-    total = bytearray(STATE.itemsize)
-    merge_each(total, summarise(y_true, y_pred, weight, True))
-    return total
+def _square(y_true: Floats, y_preds: list[Floats], weight: Floats | None) -> bytes:
+    own = [merged(summarise(y_true, y_pred, weight, True)) for y_pred in y_preds]
+    if len(own) == 1:
+        return bytes(own[0])
+    shared = [
+        np.where(gap, np.nan, y_true) if gap.any() else None for gap in map(np.isnan, y_preds)
+    ]
+    return b"".join(
+        state if true is None else merged(summarise(true, y_pred, weight, True))
+        for state, y_pred in zip(own, y_preds, strict=True)
+        for true in shared
+    )

@@ -11,7 +11,7 @@ from cython.cimports.cpython.bytearray import PyByteArray_Resize
 from cython.cimports.cpython.object import Py_TYPE
 from cython.cimports.libc.math import floor
 from cython.cimports.libc.stdint import int32_t, int64_t
-from cython.cimports.streamr2.accumulators.rows import Row, read_row
+from cython.cimports.streamr2.accumulators.rows import Row, Running, read_row
 from cython.cimports.streamr2.kernel.metrics import Metrics
 from cython.cimports.streamr2.kernel.state import (
     COUNTED,
@@ -132,6 +132,13 @@ class Table:
             if slot is not None:
                 states[i] = self.at(slot)[0]
         return packed
+
+    def _snapshot(self, kind: type, key: object) -> Running:
+        """The key's state, as a read-only `kind`."""
+        snapshot: Running = kind.__new__(kind)
+        slot: Py_ssize_t = self._slots[key]
+        snapshot.state, snapshot._omit, snapshot._frozen = self.at(slot)[0], self._omit, True
+        return snapshot
 
     def _contents(self) -> tuple[list, bytes]:
         keys: list = list(self._slots)

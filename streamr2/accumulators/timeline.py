@@ -4,21 +4,28 @@ import math
 import time as clock
 from datetime import UTC, timedelta, tzinfo
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, final
 
 import numpy as np
 
 from streamr2.accumulators import times
 from streamr2.accumulators.accumulator import Accumulator, snapshot
-from streamr2.accumulators.base import NanPolicy, omits
 from streamr2.accumulators.batch import Batch
-from streamr2.accumulators.columns import as_column, as_floats
+from streamr2.accumulators.columns import aligned, as_floats
 from streamr2.accumulators.grouped import Grouped
-from streamr2.accumulators.key_columns import Codes, Integers, number_integers, number_rows
-from streamr2.accumulators.keyed import Keyed
+from streamr2.accumulators.key_columns import (
+    FEW_ROWS,
+    Codes,
+    Integers,
+    number_integers,
+    number_keys,
+    number_rows,
+)
+from streamr2.accumulators.keyed import Partition
 from streamr2.accumulators.keys import Key, as_key
 from streamr2.accumulators.rows import own_update
 from streamr2.accumulators.saving import Fields
+from streamr2.accumulators.scalars import NanPolicy, omits
 from streamr2.accumulators.states import STATE
 from streamr2.accumulators.table import TimeTable
 from streamr2.accumulators.times import EARLIEST, LATEST, Duration
@@ -26,8 +33,9 @@ from streamr2.accumulators.times import EARLIEST, LATEST, Duration
 NO_TIME = LATEST  # stands for a missing time among a batch's bucket numbers
 
 
+@final
 @own_update
-class Timeline(TimeTable, Keyed, saved_as="Timeline"):
+class Timeline(TimeTable, Partition, saved_as="Timeline"):
     """Rows by event time, in any order, read by window or by period.
 
     >>> timeline = Timeline(bucket="1m")
@@ -46,17 +54,12 @@ class Timeline(TimeTable, Keyed, saved_as="Timeline"):
         """The width of a bucket."""
         return timedelta(seconds=self._width)
 
-    @property
-    def n_skipped(self) -> int:
-        """The number of rows skipped for a missing value or time."""
-        return self.total().n_skipped
-
     def update_many(
         self, times: object, y_true: object, y_pred: object, weight: object = None
     ) -> None:
         """Add a batch of rows, each to its time's bucket. If any row is refused, none is added."""
-        batch, column = Batch(y_true, y_pred, weight, self._omit), as_column(times, "times")
-        batch.check_length("times", column)
+        batch = Batch(y_true, y_pred, weight, self._omit)
+        column = aligned(times, "times", batch.length)
 
         def number_span(first: int, codes: Codes) -> Any:
             def buckets(start: int, stop: int) -> Integers:
@@ -64,7 +67,10 @@ class Timeline(TimeTable, Keyed, saved_as="Timeline"):
 
             return number_integers(buckets, codes).tolist()
 
-        buckets, codes = number_rows(number_span, batch.length)
+        if 0 < batch.length <= FEW_ROWS:
+            buckets, codes = number_keys(self._buckets(column, batch, 0, batch.length))
+        else:
+            buckets, codes = number_rows(number_span, batch.length)
         packed = batch.summarise_groups(codes, len(buckets))
         if NO_TIME in buckets:
             code = buckets.index(NO_TIME)
@@ -75,22 +81,16 @@ class Timeline(TimeTable, Keyed, saved_as="Timeline"):
     def _buckets(self, column: Any, batch: Batch, start: int, stop: int) -> Integers:
         seconds = times.column_seconds(column[start:stop], start)
         if seconds.min() >= EARLIEST and seconds.max() < LATEST:
-            whole: Integers = (
-                seconds if seconds.dtype == np.int64 else np.floor(seconds).astype(np.int64)
-            )
-            return whole // self._width
+            whole = np.floor(seconds) if seconds.dtype.kind == "f" else seconds
+            return whole.astype(np.int64, copy=False) // self._width
         timed = (seconds >= EARLIEST) & (seconds < LATEST)
         excused = timed | (np.isnan(seconds) & self._omit)
         for weight in batch.columns[2:]:
             excused |= as_floats(weight[start:stop], "weight", start) == 0
         if not excused.all():
             row = int(excused.argmin())
-            times.checked_seconds(seconds[row], f"times[{start + row}]")
+            times.checked_seconds(seconds[row], f"times[{start + row}]", self._omit)
         return np.where(timed, np.where(timed, seconds, 0) // self._width, NO_TIME).astype(np.int64)
-
-    def total(self) -> Accumulator:
-        """All the buckets together, read-only."""
-        return snapshot(self._total(), self._omit)
 
     def window(self, duration: Duration, end: object = None) -> Accumulator:
         """The rows in the `duration` before `end`, read-only.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamr2.accumulators.columns import as_floats, is_from
-from streamr2.accumulators.scalars import to_float
+from streamr2.accumulators.scalars import missing, to_float
 
 Duration = str | timedelta | np.timedelta64
 
@@ -41,6 +41,11 @@ def duration_text(seconds: int) -> str:
     return next(f"{seconds // size}{unit}" for unit, size in UNITS.items() if seconds % size == 0)
 
 
+def keeps_time_of_day(seconds: int) -> bool:
+    """Whether periods of this length divide a day, or are whole days."""
+    return not (DAY % seconds and seconds % DAY)
+
+
 def datetime_seconds(time: datetime) -> float:
     since = time - (NAIVE_EPOCH if time.tzinfo is None else EPOCH)
     return since.days * DAY + since.seconds + (0.5 if since.microseconds else 0)
@@ -48,8 +53,6 @@ def datetime_seconds(time: datetime) -> float:
 
 def epoch_seconds(time: Any) -> float:
     """NaN if missing. Beside a whole second, the fraction is only good for rounding up or down."""
-    if hasattr(time, "as_py"):  # an Arrow scalar
-        time = time.as_py()
     if isinstance(time, datetime) and time == time:  # pandas' NaT is a datetime too
         return datetime_seconds(time)
     if isinstance(time, date) and time == time:
@@ -62,18 +65,19 @@ def epoch_seconds(time: Any) -> float:
     return to_float(time, "it")
 
 
-def checked_seconds(time: Any, name: str, may_be_missing: bool = False) -> float:
+def checked_seconds(time: Any, name: str, omit: bool | None = None) -> float:
+    """`omit` is the NaN policy, where one applies."""
+    time = time.as_py() if hasattr(time, "as_py") else time  # an Arrow scalar
     try:
         seconds = epoch_seconds(time)
     except ValueError:
         raise ValueError(
             f"{name} is {time!r:.40}; a time is epoch seconds, a datetime or a datetime64"
         ) from None
-    if EARLIEST <= seconds < LATEST or (may_be_missing and math.isnan(seconds)):
+    if EARLIEST <= seconds < LATEST or (omit and math.isnan(seconds)):
         return seconds
     if math.isnan(seconds):
-        hint = "" if not name.startswith("time") else '; pass nan_policy="omit" to skip such rows'
-        raise ValueError(f"{name} is NaN or missing{hint}")
+        raise ValueError(f"{name} is NaN or missing" if omit is None else missing(name))
     message = f"{name} is {seconds:.15g} seconds from 1970, outside the years 1 to 9999"
     for unit, power in (("milliseconds", 3), ("microseconds", 6), ("nanoseconds", 9)):
         if abs(seconds) < 10 ** (power + 11):
@@ -81,15 +85,13 @@ def checked_seconds(time: Any, name: str, may_be_missing: bool = False) -> float
     raise ValueError(message)
 
 
-def whole_seconds(time: Any, name: str, may_be_missing: bool) -> int | None:
-    seconds = checked_seconds(time, name, may_be_missing)
+def whole_seconds(time: Any, name: str, omit: bool) -> int | None:
+    seconds = checked_seconds(time, name, omit)
     return None if math.isnan(seconds) else math.floor(seconds)
 
 
 def column_seconds(piece: Any, first: int) -> NDArray[Any]:
     """A slice of a time column in seconds, not yet checked for range. Missing is NaN."""
-    if is_from("pandas.arrays", piece, "ArrowExtensionArray"):
-        piece = piece.__arrow_array__()
     if is_from("pandas.arrays", piece, "DatetimeArray"):
         piece = piece.to_numpy(f"M8[{piece.unit}]")
     elif is_from("polars", piece, "Series") and piece.dtype.is_temporal():
@@ -104,8 +106,7 @@ def column_seconds(piece: Any, first: int) -> NDArray[Any]:
             seconds = piece.view(np.int64) // per_second
         else:
             seconds = piece.astype("M8[s]").view(np.int64)
-        missing = np.isnat(piece)
-        return np.where(missing, np.nan, seconds) if missing.any() else seconds
+        return np.where(gaps, np.nan, seconds) if (gaps := np.isnat(piece)).any() else seconds
     if type(piece) is np.ndarray and piece.dtype == np.int64:
         return piece
     try:
@@ -115,16 +116,14 @@ def column_seconds(piece: Any, first: int) -> NDArray[Any]:
         return np.array([checked_seconds(time, f"times[{i}]", True) for i, time in rows], float)
 
 
-def local_time(seconds: int, zone: tzinfo) -> datetime:
-    """The zone's clock at that time, or at the nearest one that datetime can convert."""
-    return (EPOCH + timedelta(seconds=min(max(seconds, EARLIEST + DAY), LATEST - DAY))).astimezone(
-        zone
-    )
+def _convertible(seconds: int) -> timedelta:
+    """The nearest time since the epoch that datetime can put in any zone."""
+    return timedelta(0, min(max(seconds, EARLIEST + DAY), LATEST - DAY))
 
 
 def period_start(seconds: int, period: int, bucket: int, zone: tzinfo) -> datetime:
     """Where the period holding a bucket starts, by the zone's clock."""
-    now = local_time(seconds, zone)
+    now = (EPOCH + _convertible(seconds)).astimezone(zone)
     offset = int((now.utcoffset() or timedelta()).total_seconds())
     # Old clocks had odd offsets, and a stray old stamp should not block the rest without need.
     straddles = (seconds + offset) % period + bucket > period
@@ -133,8 +132,7 @@ def period_start(seconds: int, period: int, bucket: int, zone: tzinfo) -> dateti
             f"{duration_text(bucket)} buckets do not line up with the clock in {zone}, "
             f"which on {now:%Y-%m-%d} is at UTC{now:%z}; use buckets that divide that offset"
         )
-    on_clock = min(max((seconds + offset) // period * period, EARLIEST + DAY), LATEST - DAY)
-    start = (NAIVE_EPOCH + timedelta(seconds=on_clock)).replace(tzinfo=zone)
+    start = (NAIVE_EPOCH + _convertible((seconds + offset) // period * period)).replace(tzinfo=zone)
     # Where the clock repeats the start, a short period begins twice; a day stays one.
     first, second = (start.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
     again = period < DAY and first < second <= now.astimezone(UTC)

@@ -2,13 +2,16 @@
 
 import math
 from numbers import Integral, Real
-from typing import NoReturn, Self
+from typing import NoReturn, Self, final
+
+import numpy as np
 
 from streamr2.accumulators.accumulator import Accumulator, snapshot
-from streamr2.accumulators.base import NanPolicy, Scores, omits
-from streamr2.accumulators.batch import Batch
+from streamr2.accumulators.base import Scores
+from streamr2.accumulators.batch import CHUNK, Batch, blocks, spans
 from streamr2.accumulators.rows import own_update
 from streamr2.accumulators.saving import Fields, Saveable
+from streamr2.accumulators.scalars import NanPolicy, omits
 from streamr2.accumulators.sliding import Fading, Queue
 from streamr2.accumulators.states import as_records, as_rows, read_rows, read_states
 
@@ -23,7 +26,10 @@ class Window(Scores, Saveable):
     def __add__(self, other: object) -> NoReturn:
         raise TypeError("windows do not merge; merge their snapshot()s instead")
 
+    __radd__ = __add__
 
+
+@final
 @own_update
 class Rolling(Queue, Window, saved_as="Rolling"):
     """The metrics of the last `size` counted rows. A row that has left leaves no trace.
@@ -37,8 +43,8 @@ class Rolling(Queue, Window, saved_as="Rolling"):
     __slots__ = ("__weakref__",)
 
     def __init__(self, size: int, *, nan_policy: NanPolicy = "raise") -> None:
-        if not isinstance(size, Integral) or size < 1:
-            raise ValueError(f"a window's size is {size!r}; it must be an integer, 1 or more")
+        if not isinstance(size, Integral) or not 1 <= int(size) < 2**62:
+            raise ValueError(f"a window's size is {size!r}; it must be a number of rows, 1 or more")
         self._size, self._omit = size, omits(nan_policy)
 
     @property
@@ -48,11 +54,13 @@ class Rolling(Queue, Window, saved_as="Rolling"):
 
     def update_many(self, y_true: object, y_pred: object, weight: object = None) -> None:
         """Add a batch of rows, oldest first. If any row is refused, none is added."""
-        batch, later = Batch(y_true, y_pred, weight, self._omit), Rolling(self._size)
-        passing = batch.length - self._size  # rows that would only pass through need only checking
-        all_count = passing > 1000 and snapshot(batch.summarise(), False).n == batch.length
-        batch.feed(later, passing if all_count else 0)
-        self._append(later)
+        batch, later, first = Batch(y_true, y_pred, weight, self._omit), Queue(), 0
+        later._size = self._size
+        if batch.length > self._size + 1000:  # rows that would only pass through are only checked
+            whole = snapshot(batch.summarise(), False)
+            first = max(0, whole.n - self._size)  # at least `size` counted rows follow this one
+        batch.feed(later, first)
+        self._append(later, whole.n_skipped if first else later.n_skipped)
 
     def _fields(self) -> Fields:
         rows, stacked, n_skipped = self._contents()
@@ -74,6 +82,7 @@ class Rolling(Queue, Window, saved_as="Rolling"):
         return f"Rolling(size={self._size}, {self._shown()})"
 
 
+@final
 @own_update
 class Decaying(Fading, Window, saved_as="Decaying"):
     """The metrics of all rows, each row's weight halving every `half_life` counted rows.
@@ -98,8 +107,14 @@ class Decaying(Fading, Window, saved_as="Decaying"):
 
     def update_many(self, y_true: object, y_pred: object, weight: object = None) -> None:
         """Add a batch of rows, oldest first. If any row is refused, none is added."""
-        later = Decaying(self._half_life)
-        Batch(y_true, y_pred, weight, self._omit).feed(later)
+        batch, later = Batch(y_true, y_pred, weight, self._omit), Fading()
+        later._half_life, later._omit = self._half_life, self._omit
+        run = int(min(1024, 1 + 32 * self._half_life))  # weights within a run stay in range
+        for start, stop in spans(0, batch.length, CHUNK):
+            true, pred, weights = batch.floats(start, stop)
+            growing = np.empty(len(true))
+            later._weigh(true, pred, weights, start, run, growing)
+            later._append_runs(blocks.Rows(true, pred, growing, True).by_chunk(run))
         self._append(later)
 
     def _fields(self) -> Fields:

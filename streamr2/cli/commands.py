@@ -2,9 +2,7 @@
 
 import signal
 import warnings
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from enum import StrEnum
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +18,20 @@ from streamr2.cli.merging import check_destination, load_shards
 from streamr2.cli.records import pages, print_csv, print_json
 from streamr2.cli.sample import Sample
 from streamr2.cli.text import printable
+from streamr2.cli.usage import (
+    Database,
+    DateOrder,
+    FailUnder,
+    Features,
+    Format,
+    FormatOption,
+    NoRepeats,
+    Save,
+    StatusFormat,
+    Window,
+    clear_errors,
+    column,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -28,39 +40,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-    csv = "csv"
-
-
-class StatusFormat(StrEnum):
-    table = "table"
-    json = "json"
-
-
-class DateOrder(StrEnum):
-    dmy = "dmy"
-    mdy = "mdy"
-    ymd = "ymd"
-
-
-def column(help: str) -> typer.models.OptionInfo:
-    return Option(metavar="COL", help=help)  # type: ignore[no-any-return]
-
-
-FormatOption = Annotated[Format, Option(help="JSON and CSV have every row, at full precision.")]
-Features = Annotated[int | None, Option(min=0, metavar="P", help="Also give adjusted R².")]
-Save = Annotated[Path | None, Option(metavar="STATE.json", help="Save the shards, for `merge`.")]
-Database = Annotated[Path, Argument(metavar="MONITOR.db")]
-Window = Annotated[
-    str | None, Option(metavar="1h", help="The window judged; lengthen it for few rows.")
-]
-FailUnder = Annotated[
-    float | None, Option(metavar="R2", help="Exit 1 if a model's overall R² is lower or undefined.")
-]
 
 
 def show_version(asked: bool) -> None:
@@ -83,7 +62,7 @@ def streamr2(
     """
 
 
-@app.command()
+@app.command(cls=NoRepeats)
 def score(
     files: Annotated[
         list[str],
@@ -135,15 +114,13 @@ def score(
         from streamr2.integrations.files.spelling import Hints
 
         sep = "\t" if sep in ("\\t", "tab") else sep
+        ending = plot and plot.suffix.lower()
         for wrong, rule in [
             (every and not time, "--every needs --time"),
             (time and not every and not plot, "--time needs --every, such as --every 1d"),
             (sep is not None and (len(sep) != 1 or sep in '"\r\n'), "--sep must be one character"),
             (decimal not in (None, ".", ","), "--decimal must be . or ,"),
-            (
-                plot and plot.suffix.lower() not in (".png", ".svg"),
-                "--plot must end in .png or .svg",
-            ),
+            (plot and ending not in (".png", ".svg"), "--plot must end in .png or .svg"),
             (plot and not plot.parent.is_dir(), "--plot names a folder that does not exist"),
             (shard is not None and not save, "--shard needs --save"),
             (save and "-" in files and not shard, "standard input has no name; pass --shard"),
@@ -175,7 +152,7 @@ def score(
         finish(card, format, n_features, fail_under)
 
 
-@app.command()
+@app.command(cls=NoRepeats)
 def merge(
     states: Annotated[
         list[str], Argument(metavar="STATE.json...", help="Files, globs or folders.")
@@ -205,7 +182,7 @@ def merge(
         finish(card, format, n_features, fail_under)
 
 
-@app.command()
+@app.command(cls=NoRepeats)
 def status(
     database: Database,
     window: Window = None,
@@ -222,7 +199,7 @@ def status(
         raise typer.Exit(int(any(health.status == "degraded" for health in report.health.values())))
 
 
-@app.command()
+@app.command(cls=NoRepeats)
 def serve(
     database: Database,
     host: Annotated[
@@ -266,25 +243,3 @@ def finish(
             verdict = "is undefined" if r2 != r2 else f"of {r2:.6g} is below {fail_under:g}"
             typer.echo(printable(f"streamr2: {model}: R² {verdict}"), err=True)
         raise typer.Exit(1 if failed else 0)
-
-
-@contextmanager
-def clear_errors() -> Iterator[None]:
-    """Bad input gets one line and status 2; Ctrl-C gets status 130."""
-    interrupts = []
-
-    def interrupt(*_: object) -> None:
-        interrupts.append(True)  # DuckDB may turn the exception into one of its own
-        raise KeyboardInterrupt
-
-    previous = signal.signal(signal.SIGINT, interrupt)
-    try:
-        yield
-    except (ValueError, OSError, ModuleNotFoundError) as error:
-        if not interrupts:
-            typer.echo(printable(f"streamr2: {error}"), err=True)
-            raise typer.Exit(2) from None
-    finally:
-        signal.signal(signal.SIGINT, previous)
-        if interrupts:
-            raise typer.Exit(130)

@@ -17,7 +17,14 @@ from streamr2.cli.verdicts import degraded_periods
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a"]
 LOSSES = {"offset": "#762a83", "gain": "#e6ab02", "noise": "#bbbbbb"}
-DEGRADED: Any = {"marker": "s", "markersize": 10, "fillstyle": "none", "color": "#c00000"}
+HOLLOW: Any = {"marker": "o", "fillstyle": "none", "markeredgewidth": 0.6}
+DEGRADED = {"marker": "s", "markersize": 10, "fillstyle": "none", "color": "#c00000", "ls": ""}
+ABOVE: Any = {
+    "loc": "lower right",
+    "bbox_to_anchor": (1, 1),
+    "borderaxespad": 0,
+    "columnspacing": 1,
+}
 MOST_GROUPS = 25
 FLOOR = -1.0  # lower R² is drawn here, or one bad period would flatten the rest
 STYLE: Any = {
@@ -84,9 +91,8 @@ def over_time(axes: Axes, card: Scorecard, sample: Sample) -> None:
     # Lines would join rows that are not neighbours.
     joined = len(place) > sample.seen / 2 and len(np.unique(place)) == len(place) > 1
     joined = joined and np.abs(np.diff(actual)).mean() < 0.8 * actual.std()  # else a thicket
-    look: Any = (
-        {"linewidth": 0.8} if joined else {"linestyle": "", "marker": ".", "markersize": 2.5}
-    )
+    dots = {"linestyle": "", "marker": ".", "markersize": 2.5 if len(place) > 200 else 8}
+    look: Any = {"linewidth": 0.8} if joined else dots
     axes.set(xlabel="row", ylabel=name(card.columns.true))
     if card.columns.time:
         place = as_dates(axes, place)
@@ -100,14 +106,8 @@ def over_time(axes: Axes, card: Scorecard, sample: Sample) -> None:
 def against_actual(axes: Axes, card: Scorecard, sample: Sample) -> None:
     _, _, actual, *predictions = sample.rows.T
     for i, (predicted, total) in enumerate(zip(predictions, card.totals().values(), strict=True)):
-        axes.scatter(
-            actual,
-            predicted,
-            s=7 if len(actual) > 200 else 20,
-            color=colour(i),
-            alpha=0.35,
-            linewidths=0,
-        )
+        size = 7 if len(actual) > 200 else 20
+        axes.scatter(actual, predicted, s=size, color=colour(i), alpha=0.35, linewidths=0)
         why, known = total.diagnose(), predicted[np.isfinite(predicted)]
         if len(known):
             ends = np.array([known.min(), known.max()])
@@ -126,79 +126,55 @@ def against_actual(axes: Axes, card: Scorecard, sample: Sample) -> None:
     axes.legend(keys, ["perfect", "best offset and gain"], loc="upper left")
 
 
-def breakdown(axes: Axes, card: Scorecard) -> None:
-    """By period if there are periods, else by group, else by stretch of rows."""
-    series: list[list[Accumulator]]
-    style: Any = "-"
-    if card.columns.every or card.columns.by:
-        margins = [card.margin(model, 1 if card.columns.every else 0) for model in card.cells]
-        keys = sorted(
-            (k for k in margins[0] if k is not None or not card.columns.every), key=natural
-        )
-        title = f"per {card.columns.every or name(card.columns.by)}"
-        if card.columns.every:
-            places = as_dates(axes, np.array([key.timestamp() for key in keys]))
-        else:
-            if len(keys) > MOST_GROUPS:
-                axes.set_xlabel(f"the {MOST_GROUPS} lowest of {len(keys):,} groups")
-                keys = [keys[i] for i in np.argsort([margins[0][k].r2 for k in keys])[:MOST_GROUPS]]
-            places, style = np.arange(len(keys)), ""
-            axes.set_xticks(
-                places, map(name, keys), rotation=45, ha="right", rotation_mode="anchor"
-            )
-        series = [[margin[key] for key in keys] for margin in margins]
-    else:
+def breakdown_series(axes: Axes, card: Scorecard) -> tuple[list[Any], Any, list[list[Accumulator]]]:
+    """The keys, their places on the axis, and each model's states.
+
+    By period if there are periods, else by group, else by stretch of rows.
+    """
+    every, by = card.columns.every, card.columns.by
+    axes.set_title(f"R² and r² per {every or (name(by) if by else 'stretch of rows')}")
+    if not (every or by):
         series = [card.stretches.series(i) for i in range(len(card.cells))]
         sizes = np.array([state.n + state.n_skipped for state in series[0]])
-        places, title = sizes.cumsum() - sizes / 2, "per stretch of rows"
         axes.set_xlabel("row")
+        return [], sizes.cumsum() - sizes / 2, series
+    margins = [card.margin(model, 1 if every else 0) for model in card.cells]
+    keys = sorted((key for key in margins[0] if key is not None or not every), key=natural)
+    if every:
+        places = as_dates(axes, np.array([key.timestamp() for key in keys]))
+    else:
+        if len(keys) > MOST_GROUPS:
+            axes.set_xlabel(f"the {MOST_GROUPS} lowest of {len(keys):,} groups")
+            keys = [keys[i] for i in np.argsort([margins[0][k].r2 for k in keys])[:MOST_GROUPS]]
+        places = np.arange(len(keys))
+        axes.set_xticks(places, map(name, keys), rotation=45, ha="right", rotation_mode="anchor")
+    return keys, places, [[margin[key] for key in keys] for margin in margins]
 
+
+def breakdown(axes: Axes, card: Scorecard) -> None:
+    keys, places, series = breakdown_series(axes, card)
+    joined = card.columns.every or not card.columns.by  # groups have no order
     size = 4 if len(places) <= 100 else 1.5
-    keys_shown = {"R²": Line2D([], [], color="grey", marker="o", markersize=4, linestyle=style)}
-    keys_shown["r²"] = Line2D(
-        [], [], color="grey", marker="o", fillstyle="none", linestyle=style and ":"
-    )
-    for i, states in enumerate(series):
-        r2, best = (
-            np.array([getattr(s, metric) for s in states]) for metric in ("r2", "pearson_r2")
-        )
-        look: Any = {"color": colour(i), "linewidth": 1}
-        axes.plot(
-            places,
-            best,
-            "o",
-            linestyle=style and ":",
-            markersize=1.5 * size,
-            fillstyle="none",
-            markeredgewidth=0.6,
-            **look,
-        )
-        axes.plot(
-            places,
-            np.maximum(r2, FLOOR),
-            "o",
-            linestyle=style,
-            markersize=size,
-            markevery=list(r2 >= FLOOR),
-            **look,
-        )
-        if (low := r2 < FLOOR).any():
-            axes.plot(places[low], np.full(low.sum(), FLOOR), "v", markersize=1.5 * size, **look)
-            keys_shown["R² below −1"] = Line2D([], [], color="grey", marker="v", linestyle="")
-        degraded = degraded_periods(card, card.columns.pred[i])
-        if marked := [key in degraded for key in keys] if degraded else []:
-            axes.plot(places[marked], np.maximum(r2, FLOOR)[marked], linestyle="", **DEGRADED)
-            keys_shown["degraded"] = Line2D([], [], linestyle="", **DEGRADED)
-    axes.set_title(f"R² and r² {title}")
-    axes.legend(
-        keys_shown.values(),
-        keys_shown,
-        ncols=4,
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        borderaxespad=0,
-        columnspacing=1,
-    )
+    looks: dict[str, Any] = {
+        "R²": {"marker": "o", "markersize": size, "linestyle": "-" if joined else ""},
+        "r²": HOLLOW | {"markersize": 1.5 * size, "linestyle": ":" if joined else ""},
+        "R² below −1": {"marker": "v", "markersize": 1.5 * size, "linestyle": ""},
+        "MSE degraded": DEGRADED,
+    }
+    used = set()
+    for i, (model, states) in enumerate(zip(card.cells, series, strict=True)):
+        r2, own = np.array([state.r2 for state in states]), {"color": colour(i), "linewidth": 1}
+        drawn, degraded = np.maximum(r2, FLOOR), degraded_periods(card, model)
+        axes.plot(places, [state.pearson_r2 for state in states], **own | looks["r²"])
+        axes.plot(places, drawn, markevery=list(r2 >= FLOOR), **own | looks["R²"])
+        flagged = np.array([key in degraded for key in keys])
+        for mark, where in (("R² below −1", r2 < FLOOR), ("MSE degraded", flagged)):
+            if where.any():
+                axes.plot(places[where], drawn[where], **own | looks[mark])
+                used.add(mark)
+    shown = [mark for mark in looks if mark in {"R²", "r²", *used}]
+    handles = [Line2D([], [], **{"color": "grey"} | looks[mark]) for mark in shown]
+    axes.legend(handles, shown, ncols=4, **ABOVE)
 
 
 def losses(axes: Axes, card: Scorecard) -> None:
@@ -216,11 +192,4 @@ def losses(axes: Axes, card: Scorecard) -> None:
         xlim=(0, 1.25 * left.max() or 1), ylim=(len(places) - 1 + margin, -margin), xlabel="1 − R²"
     )
     axes.set_title("What R² is lost to")
-    axes.legend(
-        ncols=3,
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        borderaxespad=0,
-        handlelength=1,
-        columnspacing=1,
-    )
+    axes.legend(ncols=3, handlelength=1, **ABOVE)

@@ -8,15 +8,15 @@ from typing import Any
 from streamr2.accumulators.grouped import Grouped
 from streamr2.accumulators.scorecard import Scorecard
 from streamr2.accumulators.timeline import Timeline
-from streamr2.accumulators.times import DAY, LATEST, duration_seconds
+from streamr2.accumulators.times import DAY, LATEST, duration_seconds, keeps_time_of_day
 from streamr2.cli.text import label, printable
-from streamr2.statistics.checks import check
+from streamr2.statistics.checks import baseline_seconds, check
 from streamr2.statistics.comparison import paired
 from streamr2.statistics.intervals import FEWEST_BLOCKS, interval
 from streamr2.statistics.noise import normal_quantile
 
 FEWEST_ROWS = 40
-MOST_CHECKS = 1000  # per model, latest first
+MOST_CHECKS = 1000  # per model, latest first; fewer where periods under 5m make each one slow
 
 
 def r2_bounds(card: Scorecard, model: str) -> tuple[float, float]:
@@ -46,8 +46,8 @@ def lead(card: Scorecard) -> str | None:
 
 
 def checkable(card: Scorecard) -> bool:
-    seconds = duration_seconds(card.columns.every, "every") if card.columns.every else 0
-    return bool(seconds) and not (DAY % seconds and seconds % DAY)
+    every = card.columns.every
+    return every is not None and keeps_time_of_day(duration_seconds(every, "every"))
 
 
 def causes(
@@ -58,8 +58,9 @@ def causes(
     width = timeline._width
     buckets = {key: math.ceil(start.timestamp() / width) for key, start in keys.items()}
     timeline._absorb(list(buckets.values()), cells._gather(list(buckets)))
-    baseline = f"{14 * max(DAY, width)}s"
-    ends = {key: min((buckets[key] + 1) * width, LATEST - 1) for key in asked}
+    baseline = f"{baseline_seconds(width)}s"
+    earliest = min(buckets.values(), default=0) + DAY // width  # it needs a day of history
+    ends = {k: min((buckets[k] + 1) * width, LATEST - 1) for k in asked if buckets[k] >= earliest}
     checks = {key: check(timeline, timeline.bucket, baseline, end) for key, end in ends.items()}
     return {key: result.cause for key, result in checks.items() if result.cause}
 
@@ -70,7 +71,8 @@ def degraded_periods(card: Scorecard, model: str) -> dict[datetime, str]:
         return {}
     periods = card.margin(model, 1)
     starts = sorted(filter(None, periods))
-    return causes(card, periods, dict(zip(starts, starts, strict=True)), starts[-MOST_CHECKS:])
+    most = MOST_CHECKS * min(300, duration_seconds(card.columns.every or "", "every")) // 300
+    return causes(card, periods, dict(zip(starts, starts, strict=True)), starts[-most:])
 
 
 def degraded_cells(card: Scorecard, model: str, shown: list[Any]) -> dict[Any, str]:
@@ -89,8 +91,6 @@ def degraded_cells(card: Scorecard, model: str, shown: list[Any]) -> dict[Any, s
 
 def degraded_words(card: Scorecard, model: str) -> str:
     periods = degraded_periods(card, model)
-    latest = [f"{label(start, card.columns.every)} ({cause})" for start, cause in periods.items()][
-        -5:
-    ]
+    named = [f"{label(start, card.columns.every)} ({cause})" for start, cause in periods.items()]
     earlier = f", and in {len(periods) - 5:,} earlier periods" if len(periods) > 5 else ""
-    return f" It was degraded on {', '.join(latest)}{earlier}." if periods else ""
+    return f" It was degraded on {', '.join(named[-5:])}{earlier}." if periods else ""

@@ -3,7 +3,7 @@
 import sys
 
 from streamr2.accumulators.accumulator import Accumulator
-from streamr2.accumulators.base import NanPolicy
+from streamr2.accumulators.scalars import NanPolicy
 
 
 def score(

@@ -6,7 +6,8 @@ from importlib import import_module
 from typing import Any
 
 from streamr2.accumulators.accumulator import Accumulator, merge
-from streamr2.accumulators.base import NanPolicy
+from streamr2.accumulators.columns import as_column, as_floats
+from streamr2.accumulators.scalars import NanPolicy
 from streamr2.integrations.tables import Job
 
 dask: Any = import_module("dask")
@@ -33,6 +34,8 @@ def score_arrays(y_true: Any, y_pred: Any, weight: Any, nan_policy: NanPolicy) -
 
 def _vector(values: Any, name: str) -> Any:
     array = values.to_dask_array() if hasattr(values, "to_dask_array") else values
+    if not hasattr(type(array), "to_delayed"):
+        array = as_floats(as_column(array, name), name, 0)
     array = import_module("dask.array").asanyarray(array)
     if any(size != size for size in array.shape):  # unknown, as after a filter
         array = array.copy().compute_chunk_sizes()

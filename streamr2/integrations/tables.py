@@ -1,13 +1,15 @@
 """One entry point for dataframes, Arrow streams and engines."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, overload
 
 from streamr2.accumulators.accumulator import Accumulator
-from streamr2.accumulators.base import NanPolicy
-from streamr2.accumulators.columns import is_from
+from streamr2.accumulators.batch import Batch
+from streamr2.accumulators.columns import as_column, is_from
 from streamr2.accumulators.grouped import Grouped
+from streamr2.accumulators.key_columns import combine, number_keys
+from streamr2.accumulators.scalars import NanPolicy
 from streamr2.integrations.extras import require
 
 STREAM_ROWS = 1 << 18
@@ -25,12 +27,10 @@ class Job(NamedTuple):
     def names(self, available: Iterable[Any]) -> list[str]:
         """The columns to read, each once."""
         keys = self.by if isinstance(self.by, list) else [self.by]
-        names = [
-            n
-            for n in dict.fromkeys([self.y_true, self.y_pred, self.weight, *keys])
-            if n is not None
-        ]
-        available = list(available)
+        wanted = [self.y_true, self.y_pred, self.weight, *keys]
+        if not all(isinstance(name, Hashable) for name in wanted):
+            raise TypeError("score_table takes one name for each column; score() takes columns")
+        names, available = [n for n in dict.fromkeys(wanted) if n is not None], list(available)
         for name in names:
             if available.count(name) != 1:
                 fault = "several columns" if name in available else "no column"
@@ -55,7 +55,8 @@ class Job(NamedTuple):
                 if self.by is None:
                     state.update_many(*rows)
                 elif isinstance(self.by, list):
-                    state._update_by_columns([piece[name] for name in self.by], *rows)
+                    keys = [number_keys(as_column(piece[name], "keys")) for name in self.by]
+                    state._add(Batch(*rows, state._omit), *combine(keys))
                 else:
                     state.update_many(piece[self.by], *rows)
             except ValueError as error:
@@ -96,6 +97,16 @@ def score_table(
     by: str | Sequence[str],
     nan_policy: NanPolicy = ...,
 ) -> Grouped: ...
+@overload
+def score_table(
+    table: object,
+    y_true: str,
+    y_pred: str,
+    weight: str | None,
+    by: str | Sequence[str],
+    *,
+    nan_policy: NanPolicy = ...,
+) -> Grouped: ...
 def score_table(
     table: Any,
     y_true: str,
@@ -130,6 +141,8 @@ def _pieces(table: Any, job: Job) -> Iterable[Any]:
     require("tables", "narwhals", "pyarrow")
     import narwhals
 
+    if is_from("pandas", table, "DataFrame"):  # Narwhals refuses it if unused columns share a name
+        return [{name: table[name] for name in job.names(table.columns)}]
     frame = narwhals.from_native(table, pass_through=True)
     if isinstance(frame, narwhals.DataFrame):
         return [{name: frame.get_column(name).to_native() for name in job.names(frame.columns)}]

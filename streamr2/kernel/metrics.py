@@ -196,12 +196,16 @@ class Metrics:
         freedom: double = state.n - index(n_features) - 1
         return 1 - over(state.high.sse, state.high.m2_true) * over(state.n - 1, freedom)
 
-    def r2_against(self, baseline: double) -> float:
+    def r2_against(self, baseline: object) -> float:
         """R² against always predicting `baseline`, such as the training mean or 0."""
-        if not isfinite(baseline):
-            raise ValueError(f"baseline is {baseline}; it must be a finite number")
+        try:
+            constant: double = baseline
+        except TypeError:
+            constant = NAN
+        if not isfinite(constant):
+            raise ValueError(f"baseline is {baseline!r:.60}; it must be one finite number")
         state = self.read()
-        gap: double = (state.high.mean_true - baseline) + state.low.mean_true
+        gap: double = (state.high.mean_true - constant) + state.low.mean_true
         return 1 - over(state.high.sse, state.high.m2_true + state.high.weight * gap * gap)
 
     def _mse_parts(self) -> tuple[float, float, float]:

@@ -80,12 +80,9 @@ def alike(first: bytes, second: bytes) -> bool:
     for i in range(count):
         a: Sums = these[i].high
         b: Sums = those[i].high
-        true: double = (a.mean_true - b.mean_true) + (
-            these[i].low.mean_true - those[i].low.mean_true
-        )
-        pred: double = (a.mean_pred - b.mean_pred) + (
-            these[i].low.mean_pred - those[i].low.mean_pred
-        )
+        a_low, b_low = these[i].low, those[i].low
+        true: double = (a.mean_true - b.mean_true) + (a_low.mean_true - b_low.mean_true)
+        pred: double = (a.mean_pred - b.mean_pred) + (a_low.mean_pred - b_low.mean_pred)
         if not (
             these[i].n == those[i].n
             and these[i].n_skipped == those[i].n_skipped

@@ -5,6 +5,8 @@ from cython import bint, double, p_double
 from cython.cimports.libc.math import fabs, isinf, isnan
 from cython.cimports.libc.string import memset
 
+OVERFLOW = "these values would overflow the sums; express them in a larger unit"
+
 
 @cython.cfunc
 @cython.nogil
@@ -156,7 +158,7 @@ def bulk(y_true: double, y_pred: double, weight: double) -> double:
 @cython.cfunc
 @cython.exceptval(-1, check=False)
 def overflow() -> cython.int:
-    raise ValueError("these values would overflow the sums; express them in a larger unit")
+    raise ValueError(OVERFLOW)
 
 
 @cython.cfunc

@@ -74,7 +74,7 @@ def check(
         raise ValueError("alpha must be 0.001 or more, and min_rise 0 or more")
     size, stop = timeline._count(window, "window"), timeline._bucket_after(end)
     seconds = size * timeline._width
-    if DAY % seconds and seconds % DAY:
+    if not times.keeps_time_of_day(seconds):
         raise ValueError(
             f"a window of {times.duration_text(seconds)} neither divides a day nor is whole days"
         )
@@ -115,6 +115,11 @@ def check(
     )
 
 
+def baseline_seconds(window: int) -> int:
+    """The baseline where the user chooses none: 14 days, or 14 windows if that is longer."""
+    return 14 * max(DAY, window)
+
+
 def _baseline_buckets(
     timeline: Timeline, baseline: Duration | tuple[object, object], window_start: int, size: int
 ) -> range:
@@ -123,6 +128,8 @@ def _baseline_buckets(
         return range(
             window_start - timeline._count(baseline, "baseline") // size * size, window_start
         )
+    if len(baseline) != 2:
+        raise ValueError(f"baseline is {baseline!r:.80}; it must be a duration, or (start, end)")
     start, end = (
         times.checked_seconds(time, "the baseline's start or end") / timeline._width
         for time in baseline

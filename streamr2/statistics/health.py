@@ -15,9 +15,8 @@ from streamr2.accumulators.columns import Floats
 from streamr2.accumulators.states import STATE, States
 from streamr2.accumulators.timeline import Timeline
 from streamr2.accumulators.times import DAY, EPOCH
-from streamr2.statistics.checks import FEWEST_ROWS, Cause, Check, check
+from streamr2.statistics.checks import FEWEST_ROWS, Cause, Check, baseline_seconds, check
 
-BASELINE = 14 * DAY
 SETTLED = 0.98  # of the usual coverage
 ARRIVING = 0.85  # whatever the delays' shape, this share comes within the time that is waited
 # `delay` sums the seconds from each prediction to its label.
@@ -74,15 +73,14 @@ class _Labels:
         self.size, self.day, self.width = size, max(size, DAY // width), width
         age = stop - 1 - records["bucket"]
         self.oldest = int(age.max())
-        columns = (
+        tallies = (
             records["predicted"],
             labelled(records),
             records["delay"],
             records["delay_squared"],
         )
-        self._running = np.stack(
-            [np.bincount(age + 1, c, self.oldest + 2).cumsum() for c in columns]
-        )
+        by_age = [np.bincount(age + 1, tally, self.oldest + 2) for tally in tallies]
+        self._running = np.cumsum(by_age, axis=1)
         rows, labels = self.over(np.arange(0, self.oldest + 1, self.day), self.day)[:2]
         shares = labels[labels > 0] / rows[labels > 0]
         self.usual = float(np.quantile(shares, 0.75, method="higher")) if len(shares) else 1.0
@@ -119,11 +117,10 @@ def health(records: States, width: int, size: int, now: float) -> Health:
     """Judge windows of `size` buckets, each `width` seconds wide, from records up to `now`."""
     stop, length = -(-math.ceil(now) // width), timedelta(seconds=size * width)
     labels, timeline = _Labels(records, stop, width, size), timeline_of(records, width)
-    span = max(BASELINE, 14 * size * width)
 
     def judge(age: int) -> Health:
         end, start = (stop - age) * width, (stop - 1 - labels.oldest) * width
-        verdict = check(timeline, length, f"{span}s", end)
+        verdict = check(timeline, length, f"{baseline_seconds(size * width)}s", end)
         # A lasting incident enters the recent baseline, so the earliest days have a say too.
         early = max(2 * DAY, 11 * size * width, (end - start) // 3)
         if verdict.status == "ok" and start + early + size * width < end:
@@ -134,13 +131,12 @@ def health(records: States, width: int, size: int, now: float) -> Health:
         return Health(verdict.status, verdict.cause, ends, coverage, verdict.window, verdict)
 
     ready = labels.reached(SETTLED, np.arange(labels.oldest + 1), size)
-    lag = int(ready.argmax())  # 0 if none is
+    lag = int(ready.argmax())  # the age of the newest settled window; 0 if there is none
     patience = labels.patience(lag) if ready.any() else labels.day
     overdue = max(0, lag - patience) if ready.any() else labels.oldest + 1
     newest = judge(lag)
-    if labels.over(patience, overdue)[0] >= FEWEST_ROWS and not labels.reached(
-        ARRIVING, patience, overdue
-    ):
+    waiting = labels.over(patience, overdue)[0]
+    if waiting >= FEWEST_ROWS and not labels.reached(ARRIVING, patience, overdue):
         partial = judge(patience)  # the labels that still come may show an incident
         return partial if partial.cause else newest._replace(status="labels stalled", cause=None)
     if not ready.any() or not labels.over(0, patience + size)[0]:

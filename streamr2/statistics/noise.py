@@ -1,4 +1,4 @@
-"""The two pieces that the methods share."""
+"""Quantiles and spreads that the methods share."""
 
 import math
 

@@ -3,8 +3,12 @@
 import copy
 import json
 import pickle
+import re
+import time
 import tracemalloc
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +16,10 @@ from hypothesis import strategies as st
 
 import streamr2 as sr
 import streamr2.river
+from streamr2.accumulators import saving
+from streamr2.accumulators.scorecard import Scorecard
+from streamr2.cli.records import pages, print_json
+from streamr2.cli.report import print_tables
 
 SAMPLES = sorted(Path(__file__).with_name("saved").glob("*.json"))
 every_sample = pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.stem)
@@ -41,24 +49,31 @@ def places(node):
         yield from places(node[key])
 
 
-def assert_refused_or_whole(load, saved):
+@contextmanager
+def capped():
+    """Far above what a load takes, to catch only work and memory that run away."""
+    started = time.thread_time()
     tracemalloc.start()
     try:
-        restored = load()
-    except ValueError:
-        return
+        with suppress(ValueError):
+            yield
     finally:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert peak < 20e6
-    assert restored.to_dict() == saved
+    assert peak < 20e6
+    assert time.thread_time() - started < 5
 
 
-@every_sample
-@many
-@given(data=st.data())
-def test_any_value_replaced_or_removed(path, data):
-    saved = json.loads(path.read_text())
+def assert_refused_or_whole(load, saved):
+    with capped():
+        assert load().to_dict() == saved
+
+
+def blank(fields):
+    return ""
+
+
+def damage(saved, data):
     damaged = copy.deepcopy(saved)
     spots = list(places(damaged))
     node, key = spots[data.draw(st.integers(0, len(spots) - 1))]
@@ -66,7 +81,40 @@ def test_any_value_replaced_or_removed(path, data):
         node[key] = data.draw(junk)
     else:
         del node[key]
-    assert_refused_or_whole(lambda: sr.from_dict(damaged), saved)
+    return damaged
+
+
+@every_sample
+@many
+@given(data=st.data())
+def test_any_value_replaced_or_removed(path, data):
+    saved = json.loads(path.read_text())
+    assert_refused_or_whole(lambda: sr.from_dict(damage(saved, data)), saved)
+
+
+@every_sample
+@many
+@given(data=st.data())
+def test_damage_under_a_matching_checksum_is_refused_or_gives_a_usable_state(path, data):
+    saved = json.loads(re.sub(r'"checksum": "\w+"', '"checksum": ""', path.read_text()))
+    with mock.patch.object(saving, "_checksum", blank), capped():
+        state = sr.from_dict(damage(saved, data))
+        try:
+            repr(state)
+            assert pickle.loads(pickle.dumps(state)).to_dict() == state.to_dict()
+            json.dumps(state.to_dict(), allow_nan=False)
+            state = state.total() if isinstance(state, sr.Shards) else state
+            if isinstance(state, Scorecard):
+                print_tables(state, 1)
+                print_json(pages(state, 1))
+        except ValueError as error:
+            assert "overflow" in str(error)  # noqa: PT017
+
+
+def test_a_few_bytes_cannot_claim_much_memory():
+    wide = sr.LeastSquares(["x"]).to_dict() | {"features": list(range(5000))}
+    with capped(), pytest.raises(ValueError, match="do not match its features"):
+        sr.from_dict(wide)
 
 
 @every_sample

@@ -156,7 +156,7 @@ def test_nothing_is_broadcast(p, message):
 
 
 def test_a_batch_is_not_a_row():
-    with pytest.raises(ValueError, match="update_many takes batches"):
+    with pytest.raises(ValueError, match="update_many and its kin take batches"):
         sr.Accumulator().update(np.array(Y), np.array(P))
 
 

@@ -151,3 +151,25 @@ def test_a_large_batch_equals_lstsq():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(sr.LeastSquares(NAMES))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        lambda frame: list(frame.itertuples(index=False)),
+        lambda frame: frame.itertuples(),
+        lambda frame: [row for _, row in frame.iterrows()],
+        lambda frame: frame.to_dict("records"),
+    ],
+)
+def test_a_batch_of_named_rows_goes_by_the_names(rows):
+    frame, sums = pd.DataFrame({"b": [5, 1, 4, 2], "a": [1, 2, 3, 6]}), sr.LeastSquares(["a", "b"])
+    sums.update_many(rows(frame), 2 * frame.a)
+    assert sums.fit().coefficients == pytest.approx({"a": 2, "b": 0}, abs=1e-12)
+
+
+def test_a_row_with_other_names_and_a_policy_as_intercept_are_refused():
+    with pytest.raises(ValueError, match="names none of the features"):
+        sr.LeastSquares(["a", "b"]).update(pd.Series({"B": 1, "A": 2}), 1)
+    with pytest.raises(TypeError, match="True or False"):
+        sr.LeastSquares(["a"], "omit")

@@ -93,3 +93,17 @@ def test_a_constant_output_has_no_r2_and_no_variance_weight():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(outputs([[1, 2]], [[1, 2]]))
+
+
+@pytest.mark.parametrize(
+    ("batch", "complaint"),
+    [
+        (1, "shape"),
+        (["1", "2"], r"y_true\[0\] is '1' \(text\)"),
+        ([[1, 2], [3, "4"]], r"output 1: y_true\[1\] is '4'"),
+        ([[1, 2], [3]], "unequal lengths"),
+    ],
+)
+def test_a_batch_that_is_no_matrix_of_numbers_is_refused_in_words(batch, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        sr.MultiOutput().update_many(batch, batch)

@@ -1,5 +1,6 @@
 import pickle
 
+import numpy as np
 import pytest
 from oracle import P, Y
 
@@ -58,3 +59,9 @@ def test_unlike_states_are_refused_on_arrival():
         with pytest.raises(TypeError):
             held.add("b", unlike)
     assert "b" not in held
+
+
+def test_a_name_is_found_as_it_was_given():
+    shards, day = sr.Shards(), np.datetime64("2024-01-01")
+    shards.add(day, sr.Accumulator())
+    assert (day in shards, [1] in shards) == (True, False)

@@ -41,6 +41,29 @@ def test_a_batch_longer_than_the_window_leaves_its_tail():
     assert_exact(window, list(zip(y[-50:], p[-50:], strict=True)))
 
 
+@pytest.mark.parametrize("gaps", [slice(0, None, 7), slice(-3000, None), slice(30, None)], ids=str)
+def test_a_long_batch_with_gaps_leaves_its_last_counted_rows(gaps):
+    y, p, w = np.random.default_rng(0).uniform(1, 2, (3, 5000))
+    y[gaps], w[::5] = np.nan, 0
+    window = sr.Rolling(50, nan_policy="omit")
+    window.update_many(y, p, w)
+    assert_exact(window, [row for row in zip(y, p, w, strict=True) if row[0] * row[2] > 0][-50:])
+    assert window.n_skipped == np.sum(np.isnan(y) & (w > 0))
+
+
+@pytest.mark.parametrize("half_life", [1e-9, 0.01, 0.7, 20, 5000, 1e300])
+def test_a_long_batch_decays_as_its_rows_would(half_life):
+    rng = np.random.default_rng(0)
+    (y, p), w = 1e12 + rng.normal(size=(2, 70_000)), 10.0 ** rng.integers(-50, 50, 70_000)
+    y[::13], w[::5], w[40_000:43_000], p[-3001] = np.nan, 0, 0, 1e80
+    by_row, by_batch = (sr.Decaying(half_life, nan_policy="omit") for _ in range(2))
+    for row in zip(y, p, w, strict=True):
+        by_row.update(*row)
+    for span in (slice(3), slice(3, None)):
+        by_batch.update_many(y[span], p[span], w[span])
+    assert by_batch.summary() == pytest.approx(by_row.summary(), rel=1e-10, abs=0, nan_ok=True)
+
+
 def test_a_long_decay_keeps_its_digits():
     y, p = 1e12 + np.random.default_rng(0).normal(size=(2, 300_000))
     recent = feed(sr.Decaying(20), y, p)
@@ -63,12 +86,14 @@ def test_a_snapshot_is_frozen_and_merges_but_a_window_does_not(window):
     assert (before + before).n == 12
     with pytest.raises(TypeError, match="read-only"):
         before.update(1, 2)
-    with pytest.raises(TypeError):
-        window + window
+    for merging in (lambda parts: parts[0] + parts[1], sum, sr.merge):
+        with pytest.raises(TypeError, match="snapshot"):
+            merging([window, window])
 
 
 @pytest.mark.parametrize(
-    ("kind", "size"), [(sr.Rolling, 0), (sr.Decaying, 0), (sr.Decaying, math.nan)]
+    ("kind", "size"),
+    [(sr.Rolling, 0), (sr.Rolling, 10**30), (sr.Decaying, 0), (sr.Decaying, math.nan)],
 )
 def test_a_bad_size_is_refused(kind, size):
     with pytest.raises(ValueError, match=r"size|half_life"):

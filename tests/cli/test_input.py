@@ -304,3 +304,10 @@ def test_a_large_file_is_learned_from_its_first_rows(cli):
 def test_a_digit_changed_inside_a_gzip_file_is_noticed(cli):
     packed = gzip.compress(b"y,p\n" + b"1,2\n" * 400_000 + b"77,2\n", compresslevel=0)
     assert "CRC" in cli.refusal(cli.write("log", packed.replace(b"77,2", b"71,2")))
+
+
+@pytest.mark.parametrize("again", [["--true", "p"], ["--by", "y", "--by=p"]])
+def test_an_option_that_takes_one_value_is_refused_twice(cli, again):
+    result = cli.score(cli.write("log", CLEAN), *again)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert f"{again[0]} can be given only once" in result.stderr

@@ -48,4 +48,4 @@ def test_degraded_periods_are_marked_in_the_table_and_on_the_plot(cli):
     assert marked.startswith("2024-01-06 09:00")
     assert "It was degraded on 2024-01-06 09:00 (offset)." in words(result)
     legend = plot(Y, INCIDENT, time=TIMES, every="1h").axes[2].get_legend()
-    assert "degraded" in [text.get_text() for text in legend.texts]
+    assert "MSE degraded" in [text.get_text() for text in legend.texts]

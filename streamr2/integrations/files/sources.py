@@ -123,10 +123,7 @@ def tidied(source: Source, title_lines: int, cleanup: ExitStack) -> Source:
 
 def _copied(source: Source, stream: IO[Any], cleanup: ExitStack) -> Source:
     copy = Path(cleanup.enter_context(TemporaryDirectory(prefix="streamr2-")), "copy")
-    with (
-        copy.open("w", encoding="utf-8")
-        if isinstance(stream, io.TextIOBase)
-        else copy.open("wb") as file
-    ):
+    is_text = isinstance(stream, io.TextIOBase)
+    with copy.open("w", encoding="utf-8") if is_text else copy.open("wb") as file:
         shutil.copyfileobj(stream, file)
     return source._replace(path=copy)

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from streamr2.accumulators.batch import Batch
+from streamr2.accumulators.batch import Batch, merged
 from streamr2.accumulators.key_columns import combine, number_keys
-from streamr2.accumulators.states import STATE, States
-from streamr2.kernel.state import merge_each
+from streamr2.accumulators.states import STATE, States, little_endian
 from streamr2.statistics.health import BUCKET
 
 Cell = tuple[int, int]  # series, bucket
-STORED = BUCKET.newbyteorder("<")
+STORED = little_endian(BUCKET)
 TALLIES = ("predicted", "delay", "delay_squared")
 
 ROWS_OF_CELL = """select series, bucket, 1, labels.id is not null, y_true, y_pred,
@@ -46,9 +45,8 @@ def decode(rows: list[tuple[bytes, int]]) -> States:
 
 
 def added(records: States, more: States) -> States:
-    total, states = more.copy(), bytearray(records["state"].tobytes())
-    merge_each(states, more["state"].tobytes())
-    total["state"] = np.frombuffer(states, STATE)
+    total, both = more.copy(), records["state"].tobytes() + more["state"].tobytes()
+    total["state"] = np.frombuffer(merged(both, len(more)), STATE)
     for name in TALLIES:
         total[name] += records[name]
     return total
@@ -80,8 +78,6 @@ def read(connection: Connection, series: list[int], first: int, end: int) -> dic
 def joined(parts: list[States]) -> States:
     # np.concatenate copies structured records field by field, which is far slower.
     parts = [part for part in parts if len(part)]
-    return (
-        parts[0]
-        if len(parts) == 1
-        else np.frombuffer(b"".join(part.view(np.uint8).data for part in parts), BUCKET)
-    )
+    if len(parts) == 1:
+        return parts[0]
+    return np.frombuffer(b"".join(part.view(np.uint8).data for part in parts), BUCKET)

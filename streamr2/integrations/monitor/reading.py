@@ -12,7 +12,8 @@ from streamr2.accumulators.timeline import Timeline
 from streamr2.accumulators.times import DAY, LATEST, Duration
 from streamr2.integrations.monitor import cells
 from streamr2.integrations.monitor.database import Link, is_ours
-from streamr2.statistics.health import BASELINE, Health, health, labelled, timeline_of
+from streamr2.statistics.checks import baseline_seconds
+from streamr2.statistics.health import Health, health, labelled, timeline_of
 
 
 class Counts(NamedTuple):
@@ -42,7 +43,6 @@ class Reading:
         self._grid = Timeline(f"{self._width}s")
 
     def close(self) -> None:
-        """Release the file. Every call that has returned is already stored."""
         self._reader.close()
 
     def _records(self, model: str | None, segment: object, first: int, end: int) -> States:
@@ -54,8 +54,8 @@ class Reading:
             return cells.joined(list(cells.read(connection, series, first, end).values()))
 
     def timeline(self, model: str = "default", segment: object = None) -> Timeline:
-        """A new Timeline of the labelled predictions, by their time. None is all segments."""
-        return timeline_of(self._records(model, segment, -LATEST, LATEST), self._width)
+        """A new Timeline of the labelled predictions, by their time; by default of all segments."""
+        return timeline_of(self._records(model_name(model), segment, -LATEST, LATEST), self._width)
 
     def coverage(
         self, window: Duration, end: object = None, model: str | None = None, segment: object = None
@@ -68,9 +68,8 @@ class Reading:
     def counts(self) -> Counts:
         """What has been refused or has expired since the file was made."""
         with self._reader as connection:
-            return Counts(
-                *connection.execute("select refused, expired_labels from settings").fetchone()
-            )
+            query = "select refused, expired_labels from settings"
+            return Counts(*connection.execute(query).fetchone())
 
     def report(self, window: Duration | None = None, most: int | None = None) -> Report:
         """The health of each recent model and segment; past `most`, of the busiest."""
@@ -79,15 +78,10 @@ class Reading:
         stop = self._grid._bucket_after(now)
         with self._reader.transaction() as connection:
             (keep_rows,) = connection.execute("select keep_rows from settings").fetchone()
-            names = {
-                one: (model, segment)
-                for one, model, segment in connection.execute("select * from series")
-            }
+            names = {row[0]: row[1:] for row in connection.execute("select * from series")}
             # The window judged may be as old as the rows, and its baseline lies before that.
-            first = (
-                stop - size - (max(BASELINE, 14 * size * width) + min(keep_rows, 30 * DAY)) // width
-            )
-            found = cells.read(connection, list(names), first, stop)
+            history = baseline_seconds(size * width) + min(keep_rows, 30 * DAY)
+            found = cells.read(connection, list(names), stop - size - history // width, stop)
         parts: dict[tuple[str, str | None], list[States]] = {}
         for one, (model, segment) in names.items():
             for key in {(model, None), (model, segment or None)} if len(found[one]) else ():
@@ -98,6 +92,12 @@ class Reading:
         shown = sorted(ranked[:most], key=lambda key: (key[0], key[1] or ""))
         judged = {key: health(cells.joined(parts[key]), width, size, now) for key in shown}
         return Report(judged, len(ranked) - len(shown), self.counts())
+
+
+def model_name(model: object) -> str:
+    if not isinstance(model, str) or not model:
+        raise ValueError(f"model is {model!r:.60}; it must be a name")
+    return model
 
 
 def segment_text(segment: object) -> str:

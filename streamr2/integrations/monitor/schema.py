@@ -86,13 +86,15 @@ STATEMENTS = [
 ]
 
 # Parameters: id, model, series, bucket, y_pred, arrived. Without a time, the first stamp stays.
+# A missing value corrects nothing.
 PREDICT = {
     timed: f"""insert into predictions values (?, ?, ?, ?, ?, ?) on conflict do update
         set series = excluded.series, y_pred = excluded.y_pred
         {", bucket = excluded.bucket" * timed}
-        where series != excluded.series or y_pred is not excluded.y_pred
-        {"or bucket != excluded.bucket" * timed}"""
+        where excluded.y_pred is not null and (series != excluded.series
+        or y_pred is not excluded.y_pred {"or bucket != excluded.bucket" * timed})"""
     for timed in (False, True)
 }
 LABEL = """insert into labels values (?, ?, ?) on conflict do update
-    set y_true = excluded.y_true where y_true is not excluded.y_true"""
+    set y_true = excluded.y_true
+    where excluded.y_true is not null and y_true is not excluded.y_true"""

@@ -79,10 +79,7 @@ def _close_buckets(connection: Connection, before: int) -> bool:
             "select id, model from predictions where bucket = ? limit ?", (bucket, budget)
         ).fetchall()
         connection.executemany("delete from predictions where id = ? and model = ?", rows)
-        connection.executemany(
-            DROP_LONE_LABEL,
-            (row[:1] for row in rows),
-        )
+        connection.executemany(DROP_LONE_LABEL, (row[:1] for row in rows))
         if not (budget := budget - len(rows)):
             return True
         connection.execute("update buckets set closed = 2 where bucket = ?", (bucket,))
@@ -95,10 +92,7 @@ def _expire_labels(connection: Connection, before: int) -> bool:
         "select id from labels where arrived < ? limit ?", (before, STEP)
     ).fetchall()
     if old:
-        expired = connection.executemany(
-            DROP_LONE_LABEL,
-            old,
-        ).rowcount
+        expired = connection.executemany(DROP_LONE_LABEL, old).rowcount
         connection.executemany("update labels set arrived = null where id = ?", old)
         connection.execute("update settings set expired_labels = expired_labels + ?", (expired,))
     return len(old) == STEP

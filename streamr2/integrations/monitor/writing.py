@@ -5,30 +5,31 @@ import os
 import time as clock
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from itertools import chain, islice, repeat
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any, Self
+from typing import Any, Self, final
 
 import numpy as np
 
 from streamr2.accumulators import times
-from streamr2.accumulators.base import NanPolicy, omits
-from streamr2.accumulators.columns import as_column, as_floats, is_from
+from streamr2.accumulators.columns import aligned, as_column, as_floats, is_from
 from streamr2.accumulators.key_columns import number_keys
 from streamr2.accumulators.keys import as_key
-from streamr2.accumulators.scalars import to_float
+from streamr2.accumulators.scalars import NanPolicy, missing, omits, to_float
 from streamr2.accumulators.times import DAY, Duration
 from streamr2.integrations.monitor import schema, upkeep
 from streamr2.integrations.monitor.database import Link, create
-from streamr2.integrations.monitor.reading import Reading, segment_text
+from streamr2.integrations.monitor.reading import Reading, model_name, segment_text
 
 LARGEST = 1e120  # no number of such values can overflow a sum
 DEFAULTS = {"bucket": 300, "keep_rows": 7 * DAY, "keep_states": 400 * DAY}
 UPKEEP_EVENTS, UPKEEP_SECONDS = upkeep.STEP // 2, 10
 
 
+@final
 class Monitor(Reading):
     """Pairs predictions with late labels in one SQLite file, which worker processes share.
 
@@ -47,8 +48,10 @@ class Monitor(Reading):
     ) -> None:
         given = zip(DEFAULTS, (bucket, keep_rows, keep_states), strict=True)
         asked = {name: times.duration_seconds(d, name) for name, d in given if d is not None}
-        if DAY % (width := asked.get("bucket", DAY)) and width % DAY:
+        if not times.keeps_time_of_day(asked.get("bucket", DAY)):
             raise ValueError(f"bucket is {bucket!r}; it must divide a day, or be whole days")
+        if os.fspath(path) == ":memory:":
+            raise ValueError("a monitor needs a file; for one in memory, use a Timeline")
         self._omit = omits(nan_policy)
         self._writer = Link(Path(path).absolute(), "rwc")
         create(self._writer, tuple((DEFAULTS | asked).values()))
@@ -66,6 +69,16 @@ class Monitor(Reading):
         self._series: dict[tuple[str, str], int] = {}
         self._events, self._upkeep_due = 0, 0.0
 
+    @property
+    def bucket(self) -> timedelta:
+        """The width of a bucket."""
+        return self._grid.bucket
+
+    @property
+    def nan_policy(self) -> NanPolicy:
+        """What a missing value does: "raise" or "omit"."""
+        return "omit" if self._omit else "raise"
+
     def predict(
         self,
         row_id: object,
@@ -79,14 +92,8 @@ class Monitor(Reading):
         name, value = _row_id(row_id, "row_id"), self._value(y_pred, "y_pred")
         bucket = int(now if time is None else _stamp(time, "time", now)) // self._width
         text = segment if type(segment) is str else "" if segment is None else segment_text(segment)
-        row = (
-            name,
-            self._series_id(model, ""),
-            self._series_id(model, text),
-            bucket,
-            value,
-            int(now),
-        )
+        series = self._series_id(model, ""), self._series_id(model, text)
+        row = name, *series, bucket, value, int(now)
         with self._writer as connection:
             connection.execute(schema.PREDICT[time is not None], row)
         self._tend(1, now)
@@ -111,27 +118,20 @@ class Monitor(Reading):
         now = clock.time()
         names, values = self._batch(row_ids, y_pred, "y_pred")
         if _is_column(time):
-            seconds = times.column_seconds(_aligned(time, "time", len(names)), 0)
+            seconds = times.column_seconds(aligned(time, "time", len(names), "row_ids"), 0)
             for row in np.flatnonzero(~((seconds >= times.EARLIEST) & (seconds <= now + DAY)))[:1]:
                 _stamp(seconds[row], f"time[{row}]", now)
             buckets: Iterable[int] = (seconds // self._width).astype(np.int64).tolist()
         else:
             buckets = repeat(int(now if time is None else _stamp(time, "time", now)) // self._width)
-        if _is_column(segment) and not isinstance(segment, tuple):  # a tuple is one key
-            keys, codes = number_keys(_aligned(segment, "segment", len(names)))
+        if _is_column(segment):
+            keys, codes = number_keys(aligned(segment, "segment", len(names), "row_ids"))
             ids = np.array([self._series_id(model, segment_text(key)) for key in keys])
             series: Iterable[int] = ids[codes].tolist()
         else:
             series = repeat(self._series_id(model, segment_text(segment)))
-        rows = zip(
-            names,
-            repeat(self._series_id(model, "")),
-            series,
-            buckets,
-            values,
-            repeat(int(now)),
-            strict=False,
-        )
+        models, arrivals = repeat(self._series_id(model, "")), repeat(int(now))
+        rows = zip(names, models, series, buckets, values, arrivals, strict=False)
         with self._writer.transaction() as connection:
             _insert(connection, schema.PREDICT[time is not None], rows)
         self._tend(len(names), now)
@@ -150,7 +150,7 @@ class Monitor(Reading):
         if abs(number) <= LARGEST or (self._omit and math.isnan(number)):
             return number
         if math.isnan(number):
-            raise ValueError(f'{name} is NaN or missing; pass nan_policy="omit" to skip such rows')
+            raise ValueError(missing(name))
         raise ValueError(f"{name} is {number}; it must be finite, and within ±{LARGEST:g}")
 
     def _batch(self, row_ids: object, values: object, name: str) -> tuple[list[Any], list[float]]:
@@ -161,16 +161,14 @@ class Monitor(Reading):
             set(map(type, names)) == {int} and -(2**63) <= min(names) <= max(names) < 2**63
         ):
             names = [_row_id(one, f"row_ids[{row}]") for row, one in enumerate(names)]
-        numbers = as_floats(_aligned(values, name, len(names)), name, 0)
+        numbers = as_floats(aligned(values, name, len(names), "row_ids"), name, 0)
         for row in np.flatnonzero(~(abs(numbers) <= LARGEST)):
             self._value(numbers[row], f"{name}[{row}]")
         return names, numbers.tolist()
 
     def _series_id(self, model: str, segment: str) -> int:
         """A model goes by the id of its series without a segment."""
-        if (known := self._series.get((model, segment))) is None:
-            if not isinstance(model, str) or not model:
-                raise ValueError(f"model is {model!r}; it must be a name")
+        if (known := self._series.get((model_name(model), segment))) is None:
             with self._writer as connection:
                 connection.execute(
                     "insert or ignore into series values (null, ?, ?)", (model, segment)
@@ -205,7 +203,7 @@ class Monitor(Reading):
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Monitor, nan_policy="omit" if self._omit else "raise"), (self._writer.path,)
+        return partial(Monitor, nan_policy=self.nan_policy), (self._writer.path,)
 
     def __repr__(self) -> str:
         return f"Monitor({str(self._writer.path)!r}, bucket={times.duration_text(self._width)!r})"
@@ -240,10 +238,3 @@ def _stamp(time: object, name: str, now: float) -> int:
 
 def _is_column(value: object) -> bool:
     return np.iterable(value) and not isinstance(value, str)
-
-
-def _aligned(values: object, name: str, length: int) -> Any:
-    column = as_column(values, name)
-    if len(column) != length:
-        raise ValueError(f"unequal lengths: row_ids has {length} rows and {name} has {len(column)}")
-    return column

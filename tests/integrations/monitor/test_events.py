@@ -141,6 +141,9 @@ def test_old_history_loads_in_any_order_and_then_closes(monitor, clock):
         (lambda m: m.predict_many([8, 9], [1]), "unequal lengths"),
         (lambda m: m.predict(9, "1"), "not a real number"),
         (lambda m: m.predict(9, 1, model=None), "must be a name"),
+        (lambda m: m.predict_many([8, 9], [1, 1], model=["a", "b"]), "must be a name"),
+        (lambda m: m.timeline(None), "must be a name"),
+        (lambda m: sr.Monitor(":memory:"), "needs a file"),
         (lambda m: m.label(0, math.inf), "must be finite"),
         (lambda m: m.label(2**70, 1), "64-bit"),
     ],
@@ -180,6 +183,23 @@ def test_omit_counts_missing_values(path):
         monitor.predict_many([name, 2], [1, None])
         monitor.label_many([str(name), 2], [math.nan, 1])
         assert monitor.timeline().n_skipped == 2
+
+
+def test_a_missing_value_erases_nothing_but_can_be_filled_in(path):
+    with sr.Monitor(path, nan_policy="omit") as monitor:
+        monitor.predict_many([1, 2, 1], [1, None, None])
+        monitor.label_many([1, 2, 1], [3, None, None])
+        assert (monitor.timeline().n, monitor.timeline().n_skipped) == (1, 1)
+        monitor.predict(2, 5)
+        monitor.label(2, 7)
+        assert (monitor.timeline().n, monitor.timeline().total().mse) == (2, 4)
+
+
+def test_a_tuple_of_segments_is_a_column(path):
+    with sr.Monitor(path) as monitor:
+        monitor.predict_many((1, 2, 3), (1, 2, 3), segment=("north", "south", "north"))
+        monitor.label_many((1, 2, 3), (1, 2, 4))
+        assert monitor.timeline(segment="north").n == 2
 
 
 def test_the_file_stops_growing(path, clock):

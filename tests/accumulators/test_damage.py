@@ -89,7 +89,8 @@ def damage(saved, data):
 @given(data=st.data())
 def test_any_value_replaced_or_removed(path, data):
     saved = json.loads(path.read_text())
-    assert_refused_or_whole(lambda: sr.from_dict(damage(saved, data)), saved)
+    damaged = damage(saved, data)
+    assert_refused_or_whole(lambda: sr.from_dict(damaged), saved)
 
 
 @every_sample
@@ -97,8 +98,9 @@ def test_any_value_replaced_or_removed(path, data):
 @given(data=st.data())
 def test_damage_under_a_matching_checksum_is_refused_or_gives_a_usable_state(path, data):
     saved = json.loads(re.sub(r'"checksum": "\w+"', '"checksum": ""', path.read_text()))
+    damaged = damage(saved, data)
     with mock.patch.object(saving, "_checksum", blank), capped():
-        state = sr.from_dict(damage(saved, data))
+        state = sr.from_dict(damaged)
         try:
             repr(state)
             assert pickle.loads(pickle.dumps(state)).to_dict() == state.to_dict()

@@ -196,10 +196,3 @@ def summarise(y_true: object, y_pred: object, weight: object, omit: bool) -> byt
         except ValueError:
             pass  # the general path converts the arrays, or says what is wrong
     return Batch(y_true, y_pred, weight, omit).summarise()
-
-
-def merged(packed: bytes, width: int = 1) -> bytearray:
-    """Every `width`th packed state merged into one."""
-    totals = bytearray(width * STATE.itemsize)
-    merge_each(totals, packed)
-    return totals

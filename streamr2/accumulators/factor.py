@@ -97,8 +97,8 @@ class Factor(NamedTuple):
 
     def fits_floats(self) -> bool:
         with np.errstate(over="ignore", invalid="ignore"):
-            squares = np.square(self.triangle).sum() + self.weight * (1 + self.means @ self.means)
-        return bool(squares < 1e305)
+            squares = np.square(self.triangle).sum() + (self.weight * self.means) @ self.means
+        return bool(squares + self.weight < 1e305)
 
 
 def _split_sum(base: Floats, step: Floats) -> tuple[Floats, Floats]:

@@ -19,7 +19,7 @@ def as_names(features: Iterable[object]) -> Names:
     return names
 
 
-def label(name: Key) -> str:
+def in_words(name: Key) -> str:
     return f"feature {name!r}"
 
 
@@ -52,7 +52,7 @@ def feature_columns(X: Any, names: Names) -> Any:
             first = min(absent, key=names.index)
             raise ValueError(f"X has no column {first!r}; its columns are {held!r:.300}")
         if isinstance(X, Mapping) or held != list(names):
-            return [as_column(X[name], label(name)) for name in names]
+            return [as_column(X[name], in_words(name)) for name in names]
     elif isinstance(X, Iterable) and not hasattr(X, "shape") and not isinstance(X, str):
         X = X if isinstance(X, list | tuple) else list(X)
         if any(map(_has_names, dict(zip(map(type, X), X, strict=True)).values())):
@@ -62,4 +62,4 @@ def feature_columns(X: Any, names: Names) -> Any:
         return [[] for _ in names]
     if len(columns) != len(names):
         raise ValueError(f"X has {len(columns)} columns for {len(names)} features")
-    return list(map(as_column, columns, map(label, names))) if type(columns) is list else columns
+    return list(map(as_column, columns, map(in_words, names))) if type(columns) is list else columns

@@ -10,6 +10,7 @@ from cython.cimports.cpython.bytearray import PyByteArray_Resize
 from cython.cimports.streamr2.accumulators.rows import Row, Running, read_row
 from cython.cimports.streamr2.kernel.state import (
     COUNTED,
+    MOST_BULK,
     State,
     add_row,
     bulk,
@@ -60,7 +61,7 @@ class Journal(Running):
     @cython.cfunc
     @cython.exceptval(-1, check=False)
     def count(self, y_true: double, y_pred: double, weight: double) -> cython.int:
-        if not bulk(y_true, y_pred, weight) < 1e290:
+        if not bulk(y_true, y_pred, weight) < MOST_BULK:
             overflow()
         if self.leaves is not None:
             return self.plant((y_true, y_pred, weight))

@@ -66,5 +66,5 @@ class Partition(Keyed):
 
     @property
     def n_skipped(self) -> int:
-        """The number of rows skipped for a missing value or time."""
+        """The number of rows skipped for a missing value (in a Timeline, a missing time too)."""
         return self.total().n_skipped

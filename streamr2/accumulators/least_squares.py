@@ -12,14 +12,14 @@ from streamr2.accumulators.base import Mergeable, counts_shown
 from streamr2.accumulators.batch import in_threads, spans
 from streamr2.accumulators.columns import Floats, aligned, as_column, as_floats
 from streamr2.accumulators.factor import Factor
-from streamr2.accumulators.features import as_names, feature_columns, feature_row, label
+from streamr2.accumulators.features import as_names, feature_columns, feature_row, in_words
 from streamr2.accumulators.fit import Fit, fit
 from streamr2.accumulators.keys import Key, read_keys, spell_keys
 from streamr2.accumulators.rows import pack_values
 from streamr2.accumulators.saving import Fields
 from streamr2.accumulators.scalars import NanPolicy, omits
 from streamr2.accumulators.states import read_records
-from streamr2.kernel.state import OVERFLOW
+from streamr2.kernel.state import BULK_LIMIT, OVERFLOW
 
 PENDING_ROWS = 1024  # rows wait until there are enough for LAPACK
 CHUNK_VALUES = 1 << 17
@@ -56,7 +56,7 @@ class LeastSquares(Mergeable, saved_as="LeastSquares"):
         if not isinstance(intercept, int | np.bool_):
             raise TypeError(f"intercept is {intercept!r}; it must be True or False")
         self._intercept, self._omit = bool(intercept), omits(nan_policy)
-        self._labels = (*map(label, self._features), "y", "weight")
+        self._labels = (*map(in_words, self._features), "y", "weight")
         self._factor = Factor.empty(len(self._features) + 1)
         self._pending = bytearray()  # rows of features, y and weight
 
@@ -129,7 +129,7 @@ class LeastSquares(Mergeable, saved_as="LeastSquares"):
             return values, 0
         with np.errstate(over="ignore", invalid="ignore"):
             squares = weight + np.einsum("ij,ij,j->j", values[:width], values[:width], weight)
-        counted = (squares < 1e290) & (weight > 0)
+        counted = (squares < BULK_LIMIT) & (weight > 0)
         missing = np.isnan(values).any(axis=0) & (weight != 0)
         excused = missing & self._omit & ~np.isinf(values).any(axis=0) & ~(weight < 0)
         for row in np.flatnonzero(~counted & ~excused & (weight != 0)).tolist():

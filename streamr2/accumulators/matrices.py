@@ -33,7 +33,10 @@ def as_columns(values: Any, name: str) -> Any:
     if type(values) is np.ndarray and values.ndim == 2:
         return values.T
     if is_from("pandas", values, "DataFrame"):
-        return _frame_columns(values)
+        plain = (isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in values.dtypes)
+        if values.size <= SMALL_FRAME and all(plain):
+            return values.to_numpy().T
+        return [column for _, column in values.items()]
     if is_from("polars", values, "DataFrame"):
         return values.get_columns()
     if is_from("pyarrow", values, "Table", "RecordBatch"):
@@ -43,20 +46,14 @@ def as_columns(values: Any, name: str) -> Any:
     if len(shape := getattr(values, "shape", ())) == 1:
         return [as_column(values, name)]
     if len(shape) == 2 and not hasattr(values, "toarray"):  # not a sparse matrix
-        return [as_column(values[:, i], name) for i in range(values.shape[1])]
+        return [
+            as_column(getattr(values, "iloc", values)[:, i], name) for i in range(values.shape[1])
+        ]
     if shape or isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
         raise ValueError(
             f"{name} must be dense, with shape (n, k); it is a {type(values).__name__}"
         )
     return _transposed(list(values), name)
-
-
-def _frame_columns(frame: Any) -> Any:
-    if 0 < frame.size <= SMALL_FRAME and isinstance(next(frame.items())[1].dtype, np.dtype):
-        array = frame.to_numpy()
-        if array.dtype.kind in "biuf":
-            return array.T
-    return [column for _, column in frame.items()]
 
 
 def _transposed(rows: list[Any], name: str) -> Any:

@@ -15,6 +15,7 @@ from streamr2.accumulators.keyed import Keyed
 from streamr2.accumulators.matrices import as_columns, as_vector
 from streamr2.accumulators.saving import Fields
 from streamr2.accumulators.scalars import NanPolicy, omits
+from streamr2.accumulators.states import merged
 from streamr2.accumulators.table import pack_row
 
 
@@ -42,7 +43,8 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
         """Add a batch of shape (n, k). If any row is refused, none is added."""
         true, pred = as_columns(y_true, "y_true"), as_columns(y_pred, "y_pred")
         weights = None if weight is None else as_column(weight, "weight")
-        if not any(map(len, [*true[:1], *pred[:1], () if weights is None else weights])):
+        columns = [*true[:1], *pred[:1], () if weights is None else weights]
+        if not any(map(len, columns)) and (len(true) or not operator.length_hint(y_true)):
             return
         outputs = self._outputs(len(true), len(pred))
         packed = _summarise_matrices(true, pred, weights, self._omit) or bytearray().join(
@@ -123,7 +125,7 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
 
 def _summarise_output(true: Any, pred: Any, weight: Any, omit: bool, i: int) -> bytearray:
     try:
-        return batch.merged(batch.summarise(true, pred, weight, omit))
+        return merged(batch.summarise(true, pred, weight, omit))
     except ValueError as error:
         raise ValueError(f"output {i}: {error}") from None
 
@@ -141,6 +143,6 @@ def _summarise_matrices(true: Any, pred: Any, weight: Any, omit: bool) -> bytear
 
     try:
         parts = batch.in_threads(work, -(-true.shape[1] // chunk), 1)
-        return batch.merged(b"".join(parts), len(true))
+        return merged(b"".join(parts), len(true))
     except ValueError:
         return None  # going one by one names the row

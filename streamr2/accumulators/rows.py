@@ -12,6 +12,7 @@ from cython.cimports.streamr2.kernel.state import (
     INVALID,
     MASKED,
     MISSING,
+    MOST_BULK,
     State,
     add_row,
     bulk,
@@ -21,7 +22,7 @@ from cython.cimports.streamr2.kernel.state import (
     unpack,
 )
 
-from streamr2.accumulators.scalars import PLAIN_TYPES, missing, to_float
+from streamr2.accumulators.scalars import PLAIN_TYPES, missing_message, to_float
 
 plain_types = cython.declare(frozenset, PLAIN_TYPES)
 
@@ -68,7 +69,7 @@ def complaint(values: dict, where: str) -> str:
     for name, value in values.items():
         if isinf(value):
             return f"{name}{where} is {value}; only finite values can be scored"
-    return missing(next(name for name in values if isnan(values[name])) + where)
+    return missing_message(next(name for name in values if isnan(values[name])) + where)
 
 
 @cython.cfunc
@@ -111,7 +112,7 @@ def pack_values(values: list, names: tuple, omit: bint, position: cython.Py_ssiz
     if worst == INVALID or (worst == MISSING and not omit):
         named = {names[i]: out[i] for i in range(width)}
         raise ValueError(complaint(named, "" if position < 0 else f"[{position}]"))
-    if worst == COUNTED and not load < 1e290:
+    if worst == COUNTED and not load < MOST_BULK:
         overflow()
     return b"" if worst == MASKED else packed
 

@@ -21,7 +21,7 @@ def omits(nan_policy: NanPolicy) -> bool:
     return nan_policy == "omit"
 
 
-def missing(name: str) -> str:
+def missing_message(name: str) -> str:
     return f'{name} is NaN or missing; pass nan_policy="omit" to skip such rows'
 
 

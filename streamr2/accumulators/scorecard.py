@@ -7,12 +7,12 @@ import numpy as np
 
 from streamr2.accumulators.accumulator import Accumulator
 from streamr2.accumulators.base import Mergeable
-from streamr2.accumulators.batch import Batch, merged
+from streamr2.accumulators.batch import Batch
 from streamr2.accumulators.columns import Floats
 from streamr2.accumulators.grouped import Grouped
 from streamr2.accumulators.key_columns import combine, number_keys
 from streamr2.accumulators.saving import Fields, read_nested
-from streamr2.accumulators.states import as_records, read_states
+from streamr2.accumulators.states import as_records, merged, read_states
 from streamr2.accumulators.stretches import Stretches
 from streamr2.accumulators.times import EARLIEST, EPOCH, duration_seconds
 

@@ -8,6 +8,7 @@ from cython.cimports.libc.string import memmove
 from cython.cimports.streamr2.accumulators.rows import Row, Running, admit
 from cython.cimports.streamr2.kernel.state import (
     COUNTED,
+    MOST_BULK,
     N_SUMS,
     State,
     add_row,
@@ -48,7 +49,7 @@ class Queue(Running):
     @cython.cfunc
     @cython.exceptval(-1, check=False)
     def count(self, y_true: double, y_pred: double, weight: double) -> cython.int:
-        if not bulk(y_true, y_pred, weight) < 1e290:
+        if not bulk(y_true, y_pred, weight) < MOST_BULK:
             overflow()
         if self.tail == self.capacity:
             self.make_room()
@@ -131,9 +132,10 @@ class Queue(Running):
 def scale(out: cython.pointer[State], state: cython.pointer[State], factor: double) -> cython.void:
     """Multiply every row's weight by `factor`, which leaves the means as they are."""
     out[0] = state[0]
+    mean_true, mean_pred = cython.address(out.high.mean_true), cython.address(out.high.mean_pred)
     for i in range(N_SUMS):
         total = field(cython.address(out.high), i)
-        if not cython.address(out.high.mean_true) <= total <= cython.address(out.high.mean_pred):
+        if total != mean_true and total != mean_pred:
             total[0] *= factor
             field(cython.address(out.low), i)[0] = 0  # the product's rounding is as large
 
@@ -153,7 +155,7 @@ class Fading(Running):
     @cython.exceptval(-1, check=False)
     def count(self, y_true: double, y_pred: double, weight: double) -> cython.int:
         state = cython.address(self.state)
-        if not bulk(y_true, y_pred, weight) < 1e290:
+        if not bulk(y_true, y_pred, weight) < MOST_BULK:
             overflow()
         self.age += 1
         if self.age > 8 * self._half_life:
@@ -178,7 +180,7 @@ class Fading(Running):
 
     @cython.cfunc
     @cython.exceptval(-1, check=False)
-    def append(self, added: State, lag: cython.longlong) -> cython.int:
+    def merge_later(self, added: State, lag: cython.longlong) -> cython.int:
         """Merge in later rows, whose weights are as they stood `lag` rows before their end."""
         state = cython.address(self.state)
         self.age += added.n
@@ -190,7 +192,7 @@ class Fading(Running):
         return merge(state, state, cython.address(added)) or overflow()
 
     def _append(self, later: Fading) -> None:
-        self.append(later.read()[0], 0)
+        self.merge_later(later.read()[0], 0)
 
     def _weigh(
         self,
@@ -208,7 +210,7 @@ class Fading(Running):
             for i in range(piece * run, min((piece + 1) * run, out.shape[0])):
                 w: double = 1.0 if weight is None else weight[i]
                 out[i] = w * growth
-                if w > 0 and bulk(y_true[i], y_pred[i], w) < 1e290:
+                if w > 0 and bulk(y_true[i], y_pred[i], w) < MOST_BULK:
                     growth *= step
                 else:
                     row: Row = Row(y_true[i], y_pred[i], w)
@@ -219,7 +221,7 @@ class Fading(Running):
         count: Py_ssize_t = 0
         runs: cython.pointer[State] = unpack(packed, cython.address(count))
         for i in range(count):
-            self.append(runs[i], runs[i].n - 1)
+            self.merge_later(runs[i], runs[i].n - 1)
 
     def _contents(self) -> tuple[bytes, int]:
         return pack(cython.address(self.state), 1), self.age

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamr2.kernel.possible import check_possible
-from streamr2.kernel.state import sum_names
+from streamr2.kernel.state import merge_each, sum_names
 
 States = NDArray[np.void]
 
@@ -69,3 +69,10 @@ def read_states(saved: Any, count: int | None = None) -> bytes:
     packed = states.tobytes()
     check_possible(packed)
     return packed
+
+
+def merged(packed: bytes, width: int = 1) -> bytearray:
+    """Every `width`th packed state merged into one."""
+    totals = bytearray(width * STATE.itemsize)
+    merge_each(totals, packed)
+    return totals

@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamr2.accumulators.accumulator import Accumulator, snapshot
-from streamr2.accumulators.batch import merged, spans, summarise
+from streamr2.accumulators.batch import spans, summarise
 from streamr2.accumulators.columns import Floats
-from streamr2.accumulators.states import STATE, States
+from streamr2.accumulators.states import STATE, States, merged
 from streamr2.kernel.state import merge_each
 
 TARGET = 20

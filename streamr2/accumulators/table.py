@@ -17,6 +17,7 @@ from cython.cimports.streamr2.kernel.state import (
     COUNTED,
     MASKED,
     MISSING,
+    MOST_BULK,
     State,
     add_row,
     bulk,
@@ -71,7 +72,7 @@ class Table:
     @cython.exceptval(-1, check=False)
     def carry(self, load: double) -> cython.int:
         """Take on more bulk, or refuse it while nothing has changed yet."""
-        if not self.load + load < 1e290:
+        if not self.load + load < MOST_BULK:
             overflow()
         self.load += load
         return 0

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamr2.accumulators.columns import as_floats, is_from
-from streamr2.accumulators.scalars import missing, to_float
+from streamr2.accumulators.scalars import missing_message, to_float
 
 Duration = str | timedelta | np.timedelta64
 
@@ -66,7 +66,7 @@ def epoch_seconds(time: Any) -> float:
 
 
 def checked_seconds(time: Any, name: str, omit: bool | None = None) -> float:
-    """`omit` is the NaN policy, where one applies."""
+    """With `omit`, a missing time is NaN. Where it is False, the refusal names that way out."""
     time = time.as_py() if hasattr(time, "as_py") else time  # an Arrow scalar
     try:
         seconds = epoch_seconds(time)
@@ -77,7 +77,7 @@ def checked_seconds(time: Any, name: str, omit: bool | None = None) -> float:
     if EARLIEST <= seconds < LATEST or (omit and math.isnan(seconds)):
         return seconds
     if math.isnan(seconds):
-        raise ValueError(f"{name} is NaN or missing" if omit is None else missing(name))
+        raise ValueError(f"{name} is NaN or missing" if omit is None else missing_message(name))
     message = f"{name} is {seconds:.15g} seconds from 1970, outside the years 1 to 9999"
     for unit, power in (("milliseconds", 3), ("microseconds", 6), ("nanoseconds", 9)):
         if abs(seconds) < 10 ** (power + 11):

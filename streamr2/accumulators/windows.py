@@ -56,11 +56,12 @@ class Rolling(Queue, Window, saved_as="Rolling"):
         """Add a batch of rows, oldest first. If any row is refused, none is added."""
         batch, later, first = Batch(y_true, y_pred, weight, self._omit), Queue(), 0
         later._size = self._size
+        whole = None
         if batch.length > self._size + 1000:  # rows that would only pass through are only checked
             whole = snapshot(batch.summarise(), False)
             first = max(0, whole.n - self._size)  # at least `size` counted rows follow this one
         batch.feed(later, first)
-        self._append(later, whole.n_skipped if first else later.n_skipped)
+        self._append(later, (whole or later).n_skipped)
 
     def _fields(self) -> Fields:
         rows, stacked, n_skipped = self._contents()

@@ -26,7 +26,7 @@ class Cells:
     def __init__(self, card: Scorecard, model: str, n_features: int | None) -> None:
         self.columns = card.cells[model].to_columns()
         self.keys = self.columns.pop("key")
-        self._axes = axes(card)
+        self._breakdowns = breakdowns(card)
         if n_features is not None:
             states = card.cells[model].values()
             self.columns["adjusted_r2"] = np.array([s.adjusted_r2(n_features) for s in states])
@@ -41,11 +41,11 @@ class Cells:
 
     def records(self, places: Places) -> Records:
         keys = [self.keys[place] for place in places.tolist()]
-        names = {name: [key[axis] for key in keys] for name, axis in self._axes.items()}
+        names = {name: [key[axis] for key in keys] for name, axis in self._breakdowns.items()}
         return names | {name: column[places].tolist() for name, column in self.columns.items()}
 
 
-def axes(card: Scorecard) -> dict[str, int]:
+def breakdowns(card: Scorecard) -> dict[str, int]:
     """The breakdowns in use, with their places in a cell's key."""
     used = {"group": card.columns.by, "period": card.columns.every}
     return {name: axis for axis, name in enumerate(used) if used[name]}
@@ -61,7 +61,7 @@ def overall(card: Scorecard, n_features: int | None) -> Records:
 
 def pages(card: Scorecard, n_features: int | None) -> Iterator[Records]:
     """A row for each model, group and period; at least one page, though perhaps an empty one."""
-    if not axes(card):
+    if not breakdowns(card):
         yield overall(card, n_features)
         return
     for model in card.cells:

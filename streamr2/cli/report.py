@@ -9,7 +9,7 @@ from rich.table import Table
 
 from streamr2.accumulators.scorecard import Scorecard
 from streamr2.cli import verdicts
-from streamr2.cli.records import Cells, Records, axes, overall
+from streamr2.cli.records import Cells, Records, breakdowns, overall
 from streamr2.cli.text import label, printable, shortened
 
 MOST_ROWS = 60  # per model; a longer breakdown shows half as many, those with the lowest R²
@@ -35,7 +35,7 @@ def plain_console() -> Console:
 def print_tables(card: Scorecard, n_features: int | None) -> None:
     console = plain_console()
     for model in card.cells:
-        if axes(card) and card.cells[model]:
+        if breakdowns(card) and card.cells[model]:
             print_breakdown(console, card, model, n_features)
     records = overall(card, n_features)
     if any(map(math.isfinite, records["r2_low"])):

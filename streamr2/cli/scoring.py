@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from streamr2.accumulators.scorecard import Columns, Scorecard
 from streamr2.cli.sample import Sample
 from streamr2.integrations.files.reader import Reader, blamed_on
-from streamr2.integrations.files.sources import Source, checked, find_sources
+from streamr2.integrations.files.sources import Source, find_sources, gzip_verified
 from streamr2.integrations.files.spelling import Again, Hints
 
 
@@ -38,7 +38,7 @@ def score_files(
             return card
 
         for source, size in zip(sources, sizes, strict=True):
-            with blamed_on(source), checked(source):
+            with blamed_on(source), gzip_verified(source):
                 card = score(source, size)
             yield source.name, card
             done += size

@@ -22,6 +22,10 @@ ctypedef struct State:
     Sums high
     Sums low
 
+# Containers that merge only when read keep their rows' bulk below this, so reading cannot overflow.
+cdef extern from *:
+    const double MOST_BULK "1e290"
+
 cdef enum Verdict:
     COUNTED
     MASKED

@@ -5,6 +5,7 @@ from cython import bint, double, p_double
 from cython.cimports.libc.math import fabs, isinf, isnan
 from cython.cimports.libc.string import memset
 
+BULK_LIMIT = MOST_BULK  # for modules that are not compiled
 OVERFLOW = "these values would overflow the sums; express them in a larger unit"
 
 
@@ -148,10 +149,7 @@ def add_row(
 @cython.nogil
 @cython.exceptval(check=False)
 def bulk(y_true: double, y_pred: double, weight: double) -> double:
-    """A bound on what a row adds to any sum.
-
-    Containers that merge only when read hold it below 1e290, so that reading cannot overflow.
-    """
+    """A bound on what a row adds to any sum."""
     return weight + weight * y_true * y_true + weight * y_pred * y_pred
 
 

@@ -1,3 +1,4 @@
+BULK_LIMIT: float
 OVERFLOW: str
 
 def sum_names() -> list[str]: ...

@@ -173,3 +173,15 @@ def test_a_row_with_other_names_and_a_policy_as_intercept_are_refused():
         sr.LeastSquares(["a", "b"]).update(pd.Series({"B": 1, "A": 2}), 1)
     with pytest.raises(TypeError, match="True or False"):
         sr.LeastSquares(["a"], "omit")
+
+
+def test_a_gap_in_a_categorical_column_is_missing():
+    frame = pd.DataFrame({"a": [1, 2, 3], "b": pd.Categorical([1, None, 4])})
+    with pytest.raises(ValueError, match=r"feature 'b'\[1\] is NaN or missing"):
+        sr.LeastSquares(["a", "b"]).update_many(frame, [1, 2, 3])
+
+
+def test_huge_values_with_tiny_weights_load_again():
+    sums = sr.LeastSquares(["a"])
+    sums.update_many([[1e160], [2e160], [4e160]], [1, 2, 4], [1e-50] * 3)
+    assert sr.from_dict(sums.to_dict()).fit().r2 == pytest.approx(1)

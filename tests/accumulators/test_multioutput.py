@@ -99,6 +99,7 @@ def test_mistakes_are_named(call, message):
     ("batch", "complaint"),
     [
         (1, "shape"),
+        (np.empty((3, 0)), "has 0 outputs"),
         (["1", "2"], r"y_true\[0\] is '1' \(text\)"),
         ([[1, 2], [3, "4"]], r"output 1: y_true\[1\] is '4'"),
         ([[1, 2], [3]], "unequal lengths"),

@@ -311,3 +311,27 @@ def test_an_option_that_takes_one_value_is_refused_twice(cli, again):
     result = cli.score(cli.write("log", CLEAN), *again)
     assert (result.exit_code, result.stdout) == (2, "")
     assert f"{again[0]} can be given only once" in result.stderr
+
+
+@pytest.mark.parametrize("marker", ["-999.9", "1e20", "9.96921e+36"])
+def test_a_marker_matches_a_float32_column(cli, marker):
+    y = pa.array([1, 2, float(marker)], pa.float32())
+    pq.write_table(pa.table({"y": y, "p": [1, 2, 3]}), "log")
+    (record,) = cli.records("log", f"--missing={marker}", "--missing=none")
+    assert (record["n"], record["n_skipped"], record["mse"]) == (2, 1, 0)
+
+
+def test_a_surplus_field_stops_the_run_even_if_it_is_a_marker(cli):
+    assert "line 3 has more" in cli.refusal(cli.write("log", "y,p\n1,2\n3,4,NA\n5,7\n"))
+
+
+def test_a_stamp_that_was_cut_short_is_refused(cli):
+    cli.write("log", "y,p,t\n1,1,2024-01-31 10:05\n1,1,2024-01-31 10:0")
+    assert "row 2" in cli.refusal("log", "--time", "t", "--every", "1d")
+
+
+@pytest.mark.parametrize("proof", ["Tue 13/02/2024", "13. 02. 2024"])
+def test_any_spelling_of_a_date_can_prove_the_order(cli, proof):
+    cli.write("log", f"t,y,p\n01/02/2024,1,1\n{proof},1,1\n")
+    periods = [record["period"] for record in cli.records("log", "--time", "t", "--every", "1d")]
+    assert [period[:10] for period in periods] == ["2024-02-01", "2024-02-13"]

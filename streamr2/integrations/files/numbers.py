@@ -44,6 +44,10 @@ def number_sql(column: str, kind: str, style: Style, markers: list[str]) -> str:
         pointed = f"replace({text}, ',', '.')"
         return f"case when not contains({text}, '.') then try_cast({pointed} as double) end"
 
+    # The reader matches markers by value too, but in doubles, where a float's -999.9 is another.
+    if kind == "FLOAT" and markers:
+        listed = ", ".join(f"try_cast({literal(m.replace(',', '.'))} as float)" for m in markers)
+        return f"if({column} in ({listed}), null, {column})::double"
     if re.fullmatch("DOUBLE|FLOAT|BOOLEAN|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?", kind):
         return f"{column}::double"
     if kind != "VARCHAR":  # a decimal's direct cast can miss the nearest float

@@ -79,8 +79,8 @@ class Reader:
         columns, spelling = self._columns, self._spelling
         if mark:
             selected = [layout.column(name)[0] for name in columns.numeric()]
-            nulls = [""] if columns.by else ["", "NA", "null", "NULL"]
-            table = layout.typed(set(selected), f"nullstr={nulls}, decimal_separator='{mark}'")
+            # NA is not made a null here, as the scanner drops a row's surplus nulls unasked.
+            table = layout.typed(set(selected), f"decimal_separator='{mark}'")
             selected = [f"{column}::double" for column in selected]
         else:
             table = spelling.rows(layout)

@@ -101,7 +101,7 @@ def _source(name: str, cleanup: ExitStack) -> Source:
 
 
 @contextmanager
-def checked(source: Source) -> Iterator[None]:
+def gzip_verified(source: Source) -> Iterator[None]:
     """DuckDB ignores gzip's checksum, so a thread tests it while the rows are read."""
     if not source.is_gzip():
         yield

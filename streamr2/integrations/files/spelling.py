@@ -106,7 +106,7 @@ class Spelling:
         return f"{value[:60]!r} does not fit the column's other numbers"
 
     def _time_fault(self, name: str, value: str) -> str:
-        if self.date_order or not stamps.NUMERIC_DATE.match(value):
+        if self.date_order or not re.match(stamps.NUMERIC_DATE, value):
             return f"{value[:60]!r} is not a time that is known here (2024-01-31T12:00:00+01:00 is)"
         orders = self._date_orders(name)
         if len(orders) == 1:
@@ -122,10 +122,9 @@ class Spelling:
         """The orders of day, month and year that make every date in every file valid."""
         dates: set[str] = set()
         for layout in self._layouts():
-            starts = f"select distinct left(ltrim({layout.column(name)[0]}::varchar), 10)"
-            for (start,) in self._database.sql(f"{starts} from {layout.table}").fetchall():
-                if date := stamps.NUMERIC_DATE.match(start or ""):
-                    dates.add(re.sub(r"\D", " ", date[0]))
+            date = f"regexp_extract({layout.column(name)[0]}::varchar, '{stamps.NUMERIC_DATE}')"
+            texts = self._database.sql(f"select distinct {date} from {layout.table}").fetchall()
+            dates.update(" ".join(re.findall(r"\d+", text)) for (text,) in texts if text)
         readings: dict[tuple[float, ...], str] = {}
         for order in stamps.ORDERS:
             seconds = f"list(epoch({stamps.date_sql('words', order)}))"

@@ -10,8 +10,9 @@ from streamr2.integrations.files.layout import literal
 from streamr2.integrations.files.numbers import or_missing, trimmed
 
 ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?"
+WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 PARTS = (
-    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?(.*?)"
+    rf"(?i)^{WEEKDAY}(.*?)"
     r"(?:(?:[T_:]|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?"
     r" *(?:([ap])\.?m\b\.?)? *(.*?) *(?:[\[(].*)?)?$"
 )
@@ -19,9 +20,12 @@ USUAL = re.compile(
     r"(?P<date>\w+[-/. ]\w+(?:[-/. ]|, )\d+)(?:(?P<gap>[T ]|, )\d\d?:\d\d(?P<second>:\d\d"
     r"(?P<fraction>\.\d+)?)?(?P<half> ?[AP]M)?(?P<zone> ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?)?"
 )
-YEAR_1000 = -30_610_224_000
+# strptime also takes too few digits, as in a line that was cut short.
+SHAPES = {"Y": r"\d{4}", "b": "[a-zA-Z]+", "B": "[a-zA-Z]+", "p": "[AP]M", "n": r"\d+"}
+SHAPES |= dict.fromkeys("yMS", r"\d\d") | dict.fromkeys("dmHI", r"\d\d?")
+SHAPES |= {"z": r"[+-]\d\d(:?\d\d)?"}
 UNPUNCTUATED = r"^(\d{4})(\d\d)(\d\d)[T _-](\d\d):?(\d\d):?(\d\d)"
-NUMERIC_DATE = re.compile(r"\s*\d\d?[-/. ]\d\d?[-/. ]\d\d(\d\d)?(?!\d)")
+NUMERIC_DATE = rf"(?i)^\s*{WEEKDAY}\d\d?[-/. ]+\d\d?[-/., ]+(?:\d{{4}}|\d\d)"
 ORDERS = {"dmy": "%d %m %Y", "mdy": "%m %d %Y", "ymd": "%Y %m %d"}
 COMPACT = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 # Abbreviations with one meaning. CST, IST and BST each have several.
@@ -135,7 +139,7 @@ def seconds_sql(
         iso = f"case when {is_iso} then epoch(try_cast({column} as timestamptz)) end"
         value = f"{iso}, {value}, {_written_sql(column, order)}"
         if sample and (form := _usual_format(sample[0], order)):
-            # %Y also takes fewer than four digits, which are left to the full reading.
-            usual = f"greatest(epoch(try_strptime({column}, {literal(form)})), {YEAR_1000})"
-            value = f"nullif({usual}, {YEAR_1000}), {value}"
+            shape = re.sub("%(.)", lambda code: SHAPES[code[1]], form.replace(".", "[.]"))
+            fits = f"regexp_full_match({column}, {literal(shape)})"
+            value = f"if({fits}, epoch(try_strptime({column}, {literal(form)})), null), {value}"
     return or_missing(value, column, markers)

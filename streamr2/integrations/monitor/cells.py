@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from streamr2.accumulators.batch import Batch, merged
+from streamr2.accumulators.batch import Batch
 from streamr2.accumulators.key_columns import combine, number_keys
-from streamr2.accumulators.states import STATE, States, little_endian
+from streamr2.accumulators.states import STATE, States, little_endian, merged
 from streamr2.statistics.health import BUCKET
 
 Cell = tuple[int, int]  # series, bucket

@@ -18,7 +18,7 @@ from streamr2.accumulators import times
 from streamr2.accumulators.columns import aligned, as_column, as_floats, is_from
 from streamr2.accumulators.key_columns import number_keys
 from streamr2.accumulators.keys import as_key
-from streamr2.accumulators.scalars import NanPolicy, missing, omits, to_float
+from streamr2.accumulators.scalars import NanPolicy, missing_message, omits, to_float
 from streamr2.accumulators.times import DAY, Duration
 from streamr2.integrations.monitor import schema, upkeep
 from streamr2.integrations.monitor.database import Link, create
@@ -124,6 +124,8 @@ class Monitor(Reading):
             buckets: Iterable[int] = (seconds // self._width).astype(np.int64).tolist()
         else:
             buckets = repeat(int(now if time is None else _stamp(time, "time", now)) // self._width)
+        if isinstance(segment, tuple):
+            raise ValueError("a tuple could be one segment or a column; pass text, or a list")
         if _is_column(segment):
             keys, codes = number_keys(aligned(segment, "segment", len(names), "row_ids"))
             ids = np.array([self._series_id(model, segment_text(key)) for key in keys])
@@ -150,7 +152,7 @@ class Monitor(Reading):
         if abs(number) <= LARGEST or (self._omit and math.isnan(number)):
             return number
         if math.isnan(number):
-            raise ValueError(missing(name))
+            raise ValueError(missing_message(name))
         raise ValueError(f"{name} is {number}; it must be finite, and within ±{LARGEST:g}")
 
     def _batch(self, row_ids: object, values: object, name: str) -> tuple[list[Any], list[float]]:

@@ -142,6 +142,7 @@ def test_old_history_loads_in_any_order_and_then_closes(monitor, clock):
         (lambda m: m.predict(9, "1"), "not a real number"),
         (lambda m: m.predict(9, 1, model=None), "must be a name"),
         (lambda m: m.predict_many([8, 9], [1, 1], model=["a", "b"]), "must be a name"),
+        (lambda m: m.predict_many([8, 9], [1, 1], segment=("a", "b")), "one segment or a column"),
         (lambda m: m.timeline(None), "must be a name"),
         (lambda m: sr.Monitor(":memory:"), "needs a file"),
         (lambda m: m.label(0, math.inf), "must be finite"),
@@ -193,13 +194,6 @@ def test_a_missing_value_erases_nothing_but_can_be_filled_in(path):
         monitor.predict(2, 5)
         monitor.label(2, 7)
         assert (monitor.timeline().n, monitor.timeline().total().mse) == (2, 4)
-
-
-def test_a_tuple_of_segments_is_a_column(path):
-    with sr.Monitor(path) as monitor:
-        monitor.predict_many((1, 2, 3), (1, 2, 3), segment=("north", "south", "north"))
-        monitor.label_many((1, 2, 3), (1, 2, 4))
-        assert monitor.timeline(segment="north").n == 2
 
 
 def test_the_file_stops_growing(path, clock):

@@ -26,9 +26,10 @@ HEADER = "| work | streamr2 | peer | its time | ratio | goal |\n|---|--:|---|--:
 PEERS = re.compile("river|NumPy|Polars|pandas|scikit|torch|stats|DuckDB$|MLlib|its column|SQLite")
 OTHER = "other races"
 KINDS = {
-    "one row of": ("one row", "#009e73", -0.22),
-    "77 rows": ("77 rows", "#e69f00", 0),
-    "777,777 rows": ("777,777 rows", "#0072b2", 0.22),
+    "one row of": ("one row", "#009e73", -0.27),
+    "77 rows": ("77 rows", "#e69f00", -0.09),
+    "7,777 rows": ("7,777 rows", "#cc79a7", 0.09),
+    "777,777 rows": ("777,777 rows", "#0072b2", 0.27),
     OTHER: (OTHER, "#444444", 0),
 }
 # Freeing one large array makes glibc keep its pages, which spares the peers' temporaries
@@ -51,7 +52,7 @@ def ratios() -> Iterator[tuple[str, str, float]]:
     for section in PAGE.read_text(encoding="utf-8").split("\n## ")[1:]:
         title, *tables = section.split("\n\n")
         for table in (table for table in tables if title in SECTIONS.values()):
-            head, _, *rows = (row.strip("| ").split(" | ") for row in table.strip().splitlines())
+            head, _, *rows = (re.split(r" *\| *", row)[1:-1] for row in table.strip().splitlines())
             for row in rows:
                 if head[1].startswith("`"):
                     for kind, cell in zip(head[1:], row[1:], strict=True):

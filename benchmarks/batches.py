@@ -137,5 +137,5 @@ def races(n: int, holder: str) -> dict[str, float]:
 
 def run() -> None:
     np.seterr(divide="ignore")  # a peer's group of one row
-    for n in (77, 777_777):
+    for n in (77, 7777, 777_777):
         grid(f"{n:,} rows", {holder: races(n, holder) for holder in HOLDERS})

@@ -75,7 +75,7 @@ def merging(folder: str) -> None:
     subprocess.run(
         [sys.executable, "-m", "streamr2", "merge", folder], check=True, capture_output=True
     )
-    figure("`streamr2 merge`, 10,000 files", duration(time.perf_counter() - start), "seconds")
+    figure("`streamr2 merge`, 10,000 files", duration(time.perf_counter() - start), "")
 
 
 def run() -> None:

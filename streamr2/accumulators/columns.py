@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamr2.accumulators.rows import fill_floats
 
 Floats = NDArray[np.float64]
-PLAIN_ARROW = {"double", "float", "int64", "int32"}
+PLAIN_ARROW = {12, 11, 9, 7}  # the ids of the types below; their names are slow to get
 PLAIN_POLARS = {"Float64", "Float32", "Int64", "Int32"}
 
 
@@ -82,7 +82,7 @@ def _unwrap(values: Any, is_table: bool) -> Any:
     if is_from("pyarrow", values, "Array", "ChunkedArray", "Table", "RecordBatch"):
         values = values.column(0) if is_table else values
         chunks = getattr(values, "chunks", [values])
-        plain = str(values.type) in PLAIN_ARROW and len(chunks) == 1 and not values.null_count
+        plain = values.type.id in PLAIN_ARROW and len(chunks) == 1 and not values.null_count
         return chunks[0].to_numpy() if plain else values
     if is_from("torch", values, "Tensor"):
         values = values[:, 0] if is_table else values

@@ -9,7 +9,7 @@ from typing import Any, Self, final
 import numpy as np
 
 from streamr2.accumulators.base import Mergeable, counts_shown
-from streamr2.accumulators.batch import in_threads, spans
+from streamr2.accumulators.batch import in_threads, readable, spans
 from streamr2.accumulators.columns import Floats, aligned, as_column, as_floats
 from streamr2.accumulators.factor import Factor
 from streamr2.accumulators.features import as_names, feature_columns, feature_row, in_words
@@ -92,13 +92,16 @@ class LeastSquares(Mergeable, saved_as="LeastSquares"):
         features, target = feature_columns(X, self._features), as_column(y, "y")
         length, width = len(target), len(features) + 1
         others = [target] if weight is None else [target, aligned(weight, "weight", length, "y")]
-        for name, column in zip(self._labels, features, strict=False):
+        in_one = len(features) if readable(features) else 0  # a matrix is copied in one step
+        for name, column in zip(self._labels, features[: 1 if in_one else None], strict=False):
             aligned(column, name, length, "y")
 
         def values(start: int, stop: int, rows: int) -> Floats:
             """A row for each feature, for y, and perhaps for the weights."""
             out, whole = np.ones((rows, stop - start)), stop - start == length
-            for i, column in enumerate([*features, *others]):
+            if in_one:
+                out[:in_one] = features[:, start:stop]
+            for i, column in enumerate([*features[in_one:], *others], in_one):
                 out[i] = as_floats(column if whole else column[start:stop], self._labels[i], start)
             return out
 

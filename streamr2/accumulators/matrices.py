@@ -33,7 +33,7 @@ def as_columns(values: Any, name: str) -> Any:
     if type(values) is np.ndarray and values.ndim == 2:
         return values.T
     if is_from("pandas", values, "DataFrame"):
-        plain = (isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in values.dtypes)
+        plain = (isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in values.dtypes.values)
         if values.size <= SMALL_FRAME and all(plain):
             return values.to_numpy().T
         return [column for _, column in values.items()]

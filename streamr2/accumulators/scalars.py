@@ -10,6 +10,7 @@ import numpy as np
 
 NanPolicy = Literal["raise", "omit"]
 BATCHES = "; update_many and its kin take batches"
+REALS = (float, int, Real, Decimal, np.bool_)
 PLAIN_TYPES = frozenset(
     {int, bool, float, Decimal, *(np.dtype(code).type for code in "?bhilqBHILQefd")}
 )
@@ -33,7 +34,7 @@ def to_float(value: Any, name: str) -> float:
     """`value` as a float, NaN if it is missing. Text, times and complex numbers are refused."""
     if is_null(value):
         return math.nan
-    if isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64):
+    if isinstance(value, REALS) and not isinstance(value, np.timedelta64):
         try:
             return float(value)
         except OverflowError:
@@ -42,7 +43,7 @@ def to_float(value: Any, name: str) -> float:
             return math.nan
     if hasattr(value, "as_py"):  # an Arrow scalar
         return to_float(value.as_py(), name)
-    if isinstance(value, list | tuple) and len(value) == 1:
+    if isinstance(value, (list, tuple)) and len(value) == 1:
         return to_float(value[0], name)
     if hasattr(value, "shape") and not isinstance(value, np.generic):
         if math.prod(value.shape) != 1:
@@ -50,7 +51,7 @@ def to_float(value: Any, name: str) -> float:
         if isinstance(value, np.ndarray):  # .item() would drop a mask, and turn times into ints
             return to_float(value.flat[0], name)
         return to_float(value.item() if hasattr(value, "item") else np.asarray(value), name)
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         raise ValueError(f"{name} has {len(value)} values, not one{BATCHES}")
     kind = "text" if isinstance(value, str | bytes) else type(value).__name__
     raise ValueError(f"{name} is {reprlib.repr(value)} ({kind}), not a real number")

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Iterator, Mapping, Sequence, Sized, ValuesView
 from functools import lru_cache
 from typing import Any
 
@@ -43,9 +43,13 @@ def as_column(values: Any, name: str) -> Any:
 def aligned(values: Any, name: str, length: int, first: str = "y_true") -> Any:
     """`as_column`, for one that must be as long as the `first`."""
     column = as_column(values, name)
+    check_length(column, name, length, first)
+    return column
+
+
+def check_length(column: Sized, name: str, length: int, first: str = "y_true") -> None:
     if len(column) != length:
         raise ValueError(f"unequal lengths: {first} has {length} rows and {name} has {len(column)}")
-    return column
 
 
 def _python_column(values: Any, name: str) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamr2.accumulators.base import Mergeable, counts_shown
 from streamr2.accumulators.batch import in_threads, readable, spans
-from streamr2.accumulators.columns import Floats, aligned, as_column, as_floats
+from streamr2.accumulators.columns import Floats, aligned, as_column, as_floats, check_length
 from streamr2.accumulators.factor import Factor
 from streamr2.accumulators.features import as_names, feature_columns, feature_row, in_words
 from streamr2.accumulators.fit import Fit, fit
@@ -94,7 +94,7 @@ class LeastSquares(Mergeable, saved_as="LeastSquares"):
         others = [target] if weight is None else [target, aligned(weight, "weight", length, "y")]
         in_one = len(features) if readable(features) else 0  # a matrix is copied in one step
         for name, column in zip(self._labels, features[: 1 if in_one else None], strict=False):
-            aligned(column, name, length, "y")
+            check_length(column, name, length, "y")
 
         def values(start: int, stop: int, rows: int) -> Floats:
             """A row for each feature, for y, and perhaps for the weights."""

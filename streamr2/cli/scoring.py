@@ -22,7 +22,8 @@ def score_files(
         sizes = [source.path.stat().st_size for source in sources]
         show_progress, done = progress_bar(sum(sizes), cleanup), 0
 
-        def score(source: Source, size: int) -> Scorecard:
+        def score(source: Source, size: int) -> Scorecard | None:
+            """None if the file has to be read again."""
             card, before = Scorecard(columns), sample and (sample.rows, sample.seen)
             try:
                 # Engines write empty files for partitions without rows.
@@ -34,12 +35,13 @@ def score_files(
             except Again:
                 if sample and before:
                     sample.rows, sample.seen = before
-                return score(source, size)
+                return None
             return card
 
         for source, size in zip(sources, sizes, strict=True):
             with blamed_on(source), gzip_verified(source):
-                card = score(source, size)
+                while (card := score(source, size)) is None:
+                    pass
             yield source.name, card
             done += size
 

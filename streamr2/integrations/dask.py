@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from streamr2.accumulators.accumulator import Accumulator, merge
-from streamr2.accumulators.columns import aligned, as_column, as_floats
+from streamr2.accumulators.columns import as_column, as_floats, check_length
 from streamr2.accumulators.scalars import NanPolicy
 from streamr2.integrations.tables import Job
 
@@ -22,7 +22,7 @@ def score_arrays(y_true: Any, y_pred: Any, weight: Any, nan_policy: NanPolicy) -
     named = {"y_true": y_true, "y_pred": y_pred} | ({} if weight is None else {"weight": weight})
     vectors = {name: _vector(values, name) for name, values in named.items()}
     for name, vector in vectors.items():
-        aligned(range(len(vector)), name, len(vectors["y_true"]))
+        check_length(vector, name, len(vectors["y_true"]))
     chunks = max((vector.chunks for vector in vectors.values()), key=lambda cuts: len(cuts[0]))
     blocks = [vector.rechunk(chunks).to_delayed() for vector in vectors.values()]
     return _reduce(partial(_score_blocks, nan_policy), blocks)  # type: ignore[no-any-return]

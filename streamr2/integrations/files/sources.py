@@ -8,7 +8,6 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -106,6 +105,8 @@ def gzip_verified(source: Source) -> Iterator[None]:
     if not source.is_gzip():
         yield
         return
+    from concurrent.futures import ThreadPoolExecutor  # here, as --help loads this module too
+
     # Closing the file first stops the thread if the reading has failed.
     with ThreadPoolExecutor(1) as pool, gzip.open(source.path) as file:
         whole = pool.submit(lambda: all(iter(lambda: file.read(1 << 20), b"")))

@@ -17,7 +17,7 @@ from pyspark.sql import SparkSession
 
 import streamr2 as sr
 from benchmarks.timing import duration, figure, race, sample
-from streamr2.accumulators.scorecard import Columns, LogBatch, Scorecard
+from streamr2.evaluation.scorecard import Columns, LogBatch, Scorecard
 
 N, PARTITIONS = 20_000_000, 10
 

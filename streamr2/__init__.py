@@ -1,26 +1,34 @@
 """Score regression models on streams: R², r², MSE and their kin, from sums that merge."""
 
+import sys
+
+from streamr2 import kernel as _kernel  # noqa: F401 (first, as it explains an unbuilt tree)
+from streamr2.accumulators import revertible as _revertible  # noqa: F401 (so that load knows it)
 from streamr2.accumulators.accumulator import Accumulator, merge
+from streamr2.accumulators.decaying import Decaying
 from streamr2.accumulators.diagnosis import Diagnosis
-from streamr2.accumulators.fit import Fit
 from streamr2.accumulators.grouped import Grouped
-from streamr2.accumulators.least_squares import LeastSquares
 from streamr2.accumulators.multioutput import MultiOutput
-from streamr2.accumulators.saving import from_dict, load, save
-from streamr2.accumulators.scorecard import Scorecard as _Scorecard  # noqa: F401 (so load knows it)
+from streamr2.accumulators.rolling import Rolling
 from streamr2.accumulators.shards import Shards
 from streamr2.accumulators.timeline import Timeline
-from streamr2.accumulators.windows import Decaying, Rolling
-from streamr2.integrations.arrays import score
-from streamr2.integrations.monitor.reading import Counts, Report
-from streamr2.integrations.monitor.writing import Monitor
-from streamr2.integrations.tables import score_table
+from streamr2.evaluation import scorecard as _scorecard  # noqa: F401 (the same)
+from streamr2.evaluation.score import score
+from streamr2.evaluation.score_table import score_table
+from streamr2.inputs.errors import InputError
+from streamr2.least_squares.fit import Fit
+from streamr2.least_squares.sums import LeastSquares
+from streamr2.monitor.reading import Counts, Report
+from streamr2.monitor.writing import Monitor
+from streamr2.saving.documents import from_dict
+from streamr2.saving.files import load, save
+from streamr2.saving.pickled_names import pin_names
 from streamr2.statistics.checks import Check, check
 from streamr2.statistics.comparison import Comparison, compare
 from streamr2.statistics.health import Health
 from streamr2.statistics.intervals import Interval, interval
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Accumulator",
@@ -32,6 +40,7 @@ __all__ = [
     "Fit",
     "Grouped",
     "Health",
+    "InputError",
     "Interval",
     "LeastSquares",
     "Monitor",
@@ -50,3 +59,5 @@ __all__ = [
     "score",
     "score_table",
 ]
+
+pin_names(sys.modules[__name__])

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import get_args
 
-from streamr2.accumulators.base import METRICS
-from streamr2.accumulators.times import Duration
-from streamr2.integrations.extras import require
-from streamr2.integrations.monitor.reading import Reading
+from streamr2.accumulators.scores import USUAL_METRICS
+from streamr2.inputs.durations import Duration
+from streamr2.inputs.extras import require
+from streamr2.kernel.metrics import METRICS
+from streamr2.monitor.reading import MonitorReader
 from streamr2.statistics.checks import Cause
 from streamr2.statistics.health import Status
 
@@ -18,7 +19,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 __all__ = ["Collector"]
 
-GAUGES = {name: f"The judged window's {name}." for name in METRICS} | {
+GAUGES = {name: f"The judged window's {METRICS[name].title}." for name in USUAL_METRICS} | {
     "window_rows": "Labelled predictions in the judged window.",
     "window_end_timestamp_seconds": "When the judged window ends.",
     "coverage_ratio": "The share of the judged window's predictions that have a label.",
@@ -33,11 +34,13 @@ class Collector(registry.Collector):
         self, path: str | os.PathLike[str], window: Duration | None = None, max_segments: int = 500
     ) -> None:
         self._path, self._window, self._most = os.path.abspath(path), window, max_segments
-        Reading(path).close()  # refuses a wrong file now
+        MonitorReader(path).close()  # refuses a wrong file now
 
     def collect(self) -> Iterator[Metric]:
         """The metrics as the file stands now. A registry calls this at each scrape."""
-        with closing(Reading(self._path)) as reading:  # anew, in case the file has been replaced
+        with closing(
+            MonitorReader(self._path)
+        ) as reading:  # anew, in case the file has been replaced
             report = reading.report(self._window, self._most)
         names = ["model", "segment"]
         gauges = {

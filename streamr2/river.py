@@ -1,52 +1,18 @@
 """Real river metrics over streamr2's states."""
 
-import math
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from streamr2.accumulators.accumulator import Accumulator
-from streamr2.accumulators.journal import Journal
-from streamr2.accumulators.rows import own_update
-from streamr2.accumulators.saving import Fields
-from streamr2.accumulators.scalars import NanPolicy, omits
-from streamr2.accumulators.states import as_records, as_rows, read_rows, read_states
-from streamr2.accumulators.windows import Rolling, Window
-from streamr2.integrations.extras import require
+from streamr2.accumulators.revertible import Revertible
+from streamr2.accumulators.rolling import Rolling
+from streamr2.inputs.extras import require
+from streamr2.inputs.scalars import NanPolicy
+from streamr2.kernel.metrics import METRICS
 
 require("river", "river")
 from river.metrics.base import RegressionMetric  # noqa: E402
 
 __all__ = ["MAE", "MSE", "R2", "RMSE", "AdjustedR2", "PearsonR2"]
-
-
-@own_update
-class Revertible(Journal, Window, saved_as="Revertible"):
-    """The state of a metric that has no `window` of its own, and may sit in one of river's."""
-
-    __slots__ = ()
-
-    def __init__(self, nan_policy: NanPolicy) -> None:
-        self._omit = omits(nan_policy)
-
-    def _fields(self) -> Fields:
-        state, rows, reverting = self._contents()
-        return {
-            "state": as_records(state).reshape(()),
-            "rows": as_rows(rows),
-            "reverting": reverting,
-            "repeat": list(self._repeat() or ()),
-        }
-
-    @classmethod
-    def _restore(cls, fields: Fields) -> Self:
-        restored = cls(fields["nan_policy"])
-        if fields["reverting"]:
-            restored._grow_tree()
-        restored._feed(*read_rows(fields["rows"]), 0)
-        repeat = tuple(fields["repeat"])
-        if len(repeat) not in (0, 3) or not all(map(math.isfinite, repeat)):
-            raise ValueError("its repeat is not a row")
-        restored._resume(read_states(fields["state"], 1), repeat or None)
-        return restored
 
 
 class Metric(RegressionMetric):
@@ -68,7 +34,7 @@ class Metric(RegressionMetric):
     @property
     def bigger_is_better(self) -> bool:
         """True for R² and its kin, false for the errors."""
-        return self._name.endswith("r2")
+        return METRICS[self._name].best == "highest"
 
     def update(self, y_true: float, y_pred: float, w: float = 1.0) -> None:
         """Add one row. A refused row changes nothing."""

@@ -4,7 +4,7 @@ from importlib import import_module
 import pytest
 from hypothesis import HealthCheck, settings
 
-from streamr2.accumulators import batch
+from streamr2.kernel import builds
 
 settings.register_profile(
     "seeded",
@@ -17,7 +17,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=batch.kernel_variants(), ids=lambda name: name.rpartition(".")[2])
+@pytest.fixture(params=builds.kernel_variants(), ids=lambda name: name.rpartition(".")[2])
 def each_kernel(request, monkeypatch):
     """Runs the test once on each build of the block sums that this CPU can run."""
-    monkeypatch.setattr(batch, "blocks", import_module(request.param))
+    monkeypatch.setattr(builds, "blocks", import_module(request.param))
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    from command import Command  # here, so that the laws run without the cli extra
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+    return Command(tmp_path)

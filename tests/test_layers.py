@@ -1,6 +1,7 @@
-"""Imports inside the package point only downward, and each library has its own places."""
+"""Imports point only downward and make no circle; libraries and private names stay in place."""
 
 import ast
+import graphlib
 import sys
 from pathlib import Path
 
@@ -11,55 +12,123 @@ import streamr2
 PACKAGE = Path(streamr2.__file__).parent
 LAYERS = [
     ["kernel"],
+    ["inputs"],
+    ["saving"],
     ["accumulators"],
+    ["least_squares"],
     ["statistics"],
-    ["integrations", "river", "prometheus"],
+    ["evaluation"],
+    ["monitor"],
+    ["river", "plot", "prometheus"],
     ["__init__"],
-    ["cli", "plot", "__main__"],
+    ["cli"],
+    ["__main__"],
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
-LIBRARIES = {
-    "kernel": {"cython"},
-    "accumulators": {"cython", "numpy"},
-    "statistics": {"numpy"},
-    "integrations": {"numpy"},
-    "integrations/files": {"numpy", "duckdb"},
-    "integrations/tables": {"narwhals", "pyarrow"},
-    "integrations/spark": {"pyarrow"},
-    "river": {"river"},
-    "prometheus": {"prometheus_client"},
-    "__init__": set(),
-    "__main__": set(),
-    "cli": {"numpy", "matplotlib", "prometheus_client", "rich", "typer"},
-    "plot": {"numpy", "matplotlib"},
+# NumPy and Cython may stand anywhere.
+PLACES = {
+    "duckdb": ["evaluation/files"],
+    "matplotlib": ["evaluation/figure", "plot"],
+    "pandas": ["inputs/libraries/pandas"],
+    "polars": ["inputs/libraries/polars"],
+    "prometheus_client": ["prometheus", "cli"],
+    "pyarrow": ["inputs/libraries/arrow", "evaluation/engines"],
+    "rich": ["cli"],
+    "river": ["river"],
+    "typer": ["cli"],
 }
+NAMED_TUPLE_METHODS = {"_asdict", "_fields", "_replace", "_make"}
+MODULES = {
+    path.relative_to(PACKAGE).with_suffix("").as_posix(): ast.parse(path.read_text("utf-8"))
+    for path in sorted(PACKAGE.rglob("*.py"))
+}
+every_folder = pytest.mark.parametrize("folder", RANK)
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def folder_of(module):
+    return module.partition("/")[0]
+
+
+def imported(tree):
+    """Each dotted name that is imported, at any depth."""
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
-            for name in (
-                [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]
-            ):
-                yield name.replace("cython.cimports.streamr2", "streamr2").split(".")
+            start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                yield (start + alias.name).replace("cython.cimports.streamr2", "streamr2")
 
 
-@pytest.mark.parametrize("layer", RANK)
-def test_imports_point_downward(layer):
-    files = [*PACKAGE.glob(f"{layer}/**/*.py"), *PACKAGE.glob(f"{layer}.py")]
-    assert files
-    for path in files:
-        place = "/".join(path.relative_to(PACKAGE).with_suffix("").parts[:2])
-        for top, *rest in imports(path):
-            if top == "streamr2":
-                assert RANK[rest[0] if rest else "__init__"] <= RANK[layer], (
-                    f"{path} imports {rest}"
+def own_imports(module):
+    for name in imported(MODULES[module]):
+        top, *parts = name.split(".")
+        if top == "streamr2":
+            paths = (
+                "/".join(parts[:end] + tail)
+                for end in range(len(parts), -1, -1)
+                for tail in ([], ["__init__"])
+            )
+            yield next(path for path in paths if path in MODULES)
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__") and name not in NAMED_TUPLE_METHODS
+
+
+def private_names(folder):
+    """The attributes and methods that the folder's code defines or uses."""
+    for module, tree in MODULES.items():
+        for node in ast.walk(tree) if folder_of(module) == folder else ():
+            if isinstance(node, ast.Attribute) and is_private(node.attr):
+                on_self = isinstance(node.value, ast.Name) and node.value.id in ("self", "cls")
+                yield (
+                    node.attr,
+                    "defined" if on_self and isinstance(node.ctx, ast.Store) else "used",
                 )
-            elif top not in sys.stdlib_module_names:
-                assert top in LIBRARIES.get(place, LIBRARIES[layer]), f"{path} imports {top}"
+            elif isinstance(node, ast.ClassDef):
+                for member in node.body:
+                    for named in getattr(member, "targets", [getattr(member, "target", member)]):
+                        yield getattr(named, "name", getattr(named, "id", "")), "defined"
 
 
 def test_every_module_has_a_layer():
+    assert set(map(folder_of, MODULES)) == set(RANK)
+
+
+@every_folder
+def test_imports_point_downward(folder):
+    for module in (module for module in MODULES if folder_of(module) == folder):
+        for other in own_imports(module):
+            assert folder_of(other) == folder or RANK[folder_of(other)] < RANK[folder], (
+                module,
+                other,
+            )
+
+
+def test_imports_make_no_circle():
+    graph = {module: set(own_imports(module)) for module in MODULES}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_each_library_stays_in_its_places():
+    for module, tree in MODULES.items():
+        libraries = {name.partition(".")[0] for name in imported(tree)}
+        for library in libraries - sys.stdlib_module_names - {"streamr2", "numpy", "cython"}:
+            assert module.startswith(tuple(PLACES[library])), (module, library)
+
+
+@every_folder
+def test_no_private_name_is_used_outside_its_folder(folder):
+    names = list(private_names(folder))
+    used = {name for name, how in names if how == "used"} - {"_exit"}  # the one in os
+    declared = "".join(path.read_text("utf-8") for path in PACKAGE.glob(f"{folder}/**/*.pxd"))
     assert {
-        path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")
-    } == set(RANK)
+        name for name in used if (name, "defined") not in names and name not in declared
+    } == set()
+    for module, tree in MODULES.items():
+        if folder_of(module) == folder:
+            assert [name for name in imported(tree) if is_private(name.rpartition(".")[2])] == []
+
+
+def test_tests_mirror_the_folders():
+    folders = {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
+    assert {path.parent.name for path in Path(__file__).parent.glob("*/test_*.py")} == folders

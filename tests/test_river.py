@@ -18,7 +18,7 @@ from river import (
     utils,
 )
 
-from streamr2.accumulators.journal import LIMIT
+from streamr2.accumulators.stores.journal import LIMIT
 from streamr2.river import MAE, MSE, R2, RMSE, AdjustedR2, PearsonR2
 
 ROWS = list(zip(Y, P, strict=True))

@@ -1,1 +1,1 @@
-"""Arrangements of states, how users' values reach them, and their saved form."""
+"""The public types that arrange states, one to a file."""

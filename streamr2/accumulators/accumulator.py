@@ -4,19 +4,24 @@ import copy
 from collections.abc import Iterable
 from typing import Any, Self, TypeVar, final
 
-from streamr2.accumulators.base import Mergeable, Scores
-from streamr2.accumulators.batch import summarise
-from streamr2.accumulators.rows import Running, own_update
-from streamr2.accumulators.saving import Fields
-from streamr2.accumulators.scalars import NanPolicy, omits
-from streamr2.accumulators.states import as_records, read_states
-from streamr2.kernel.possible import alike
+from streamr2.accumulators.mergeable import Mergeable
+from streamr2.accumulators.scores import (
+    Scores,
+    scores_shown,
+)
+from streamr2.accumulators.stores.direct_call import direct_update
+from streamr2.accumulators.stores.running import Running
+from streamr2.accumulators.summing import summarise
+from streamr2.inputs.scalars import NanPolicy, omits
+from streamr2.kernel.possible import equal_within_rounding
+from streamr2.kernel.state_array import StateArray
+from streamr2.saving.layouts import Fields
 
 M = TypeVar("M", bound=Mergeable)
 
 
 @final
-@own_update
+@direct_update
 class Accumulator(Running, Scores, Mergeable, saved_as="Accumulator"):
     """Running sums over (actual, predicted) rows, from which every metric is read.
 
@@ -38,35 +43,33 @@ class Accumulator(Running, Scores, Mergeable, saved_as="Accumulator"):
         """Add a batch of rows. If any row is refused, none is added."""
         self._absorb(summarise(y_true, y_pred, weight, self._omit))
 
-    def _merge(self, other: Self) -> None:
-        self._absorb(other._packed())
+    def __merge__(self, other: Self) -> None:
+        self._absorb(StateArray.of(other))
 
-    def _same_rows(self, other: Self) -> bool:
-        return alike(self._packed(), other._packed())
+    def __same_rows__(self, other: Self) -> bool:
+        return equal_within_rounding(StateArray.of(self), StateArray.of(other))
 
-    def _fields(self) -> Fields:
-        return {"state": as_records(self._packed()).reshape(())}
+    def __getstate__(self) -> Fields:
+        return {"nan_policy": self.nan_policy, "state": StateArray.of(self)}
 
-    @classmethod
-    def _restore(cls, fields: Fields) -> Self:
-        restored = cls(nan_policy=fields["nan_policy"])
-        restored._absorb(read_states(fields["state"], 1))
-        return restored
+    def __setstate__(self, fields: Fields) -> None:
+        self._omit = omits(fields["nan_policy"])
+        self._absorb(fields["state"])
 
     def __copy__(self) -> Self:
         twin = type(self).__new__(type(self))
         twin._omit = self._omit
-        twin._absorb(self._packed())
+        twin._absorb(StateArray.of(self))
         return twin
 
     def __repr__(self) -> str:
-        return f"Accumulator({self._shown()})"
+        return f"Accumulator({scores_shown(self)})"
 
 
-def snapshot(packed: bytes, omit: bool) -> Accumulator:
-    """The merge of packed states, read-only: rows added to it would never reach their container."""
+def snapshot(states: StateArray, omit: bool = False) -> Accumulator:
+    """The merge of the states, read-only: rows added to it would never reach their container."""
     accumulator = Accumulator.__new__(Accumulator)
-    accumulator._absorb(packed)
+    accumulator._absorb(states)
     accumulator._omit, accumulator._frozen = omit, True
     return accumulator
 

@@ -1,23 +1,29 @@
 """One state per key."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Self, final
+from typing import Any, final
 
 from streamr2.accumulators.accumulator import Accumulator
-from streamr2.accumulators.batch import Batch
-from streamr2.accumulators.columns import aligned
-from streamr2.accumulators.key_columns import Codes, number_keys
-from streamr2.accumulators.keyed import Partition
-from streamr2.accumulators.keys import as_key
-from streamr2.accumulators.rows import own_update
-from streamr2.accumulators.saving import Fields
-from streamr2.accumulators.scalars import NanPolicy, omits
-from streamr2.accumulators.table import KeyTable
+from streamr2.accumulators.container import Partition
+from streamr2.accumulators.scores import (
+    scores_shown,
+)
+from streamr2.accumulators.stores.direct_call import direct_update
+from streamr2.accumulators.stores.routing import RowsByKey
+from streamr2.accumulators.summing import (
+    summarise_groups,
+)
+from streamr2.inputs.batch import Batch
+from streamr2.inputs.columns import aligned
+from streamr2.inputs.key_columns import number_keys
+from streamr2.inputs.keys import as_key
+from streamr2.inputs.scalars import NanPolicy, omits
+from streamr2.kernel.state_array import StateArray
 
 
 @final
-@own_update
-class Grouped(KeyTable, Partition, Mapping[Any, Accumulator], saved_as="Grouped"):
+@direct_update
+class Grouped(RowsByKey, Partition, Mapping[Any, Accumulator], saved_as="Grouped"):
     """A mapping from keys, in order of arrival, to read-only Accumulators.
 
     >>> cities = Grouped()
@@ -38,10 +44,8 @@ class Grouped(KeyTable, Partition, Mapping[Any, Accumulator], saved_as="Grouped"
     ) -> None:
         """Add a batch of rows, each to its key's group. If any row is refused, none is added."""
         batch = Batch(y_true, y_pred, weight, self._omit)
-        self._add(batch, *number_keys(aligned(keys, "keys", batch.length)))
-
-    def _add(self, batch: Batch, keys: list[Any], codes: Codes) -> None:
-        self._absorb(keys, batch.summarise_groups(codes, len(keys)))
+        distinct, codes = number_keys(aligned(keys, "keys", batch.length))
+        self._absorb(distinct, summarise_groups(batch, codes, len(distinct)), spare=True)
 
     def to_columns(self) -> dict[str, Any]:
         """`key` and the names of `summary()`, as columns ready for a dataframe."""
@@ -62,9 +66,11 @@ class Grouped(KeyTable, Partition, Mapping[Any, Accumulator], saved_as="Grouped"
     def __len__(self) -> int:
         return len(self._slots)
 
-    @classmethod
-    def _restore(cls, fields: Fields) -> Self:
-        return cls(nan_policy=fields["nan_policy"])._refill(fields)
-
     def __repr__(self) -> str:
-        return f"Grouped(groups={len(self)}, {self.total()._shown()})"
+        return f"Grouped(groups={len(self)}, {scores_shown(self.total())})"
+
+
+def grouped_of(keys: list[Any], states: StateArray, nan_policy: NanPolicy = "raise") -> Grouped:
+    grouped = Grouped(nan_policy=nan_policy)
+    grouped._absorb(keys, states)
+    return grouped

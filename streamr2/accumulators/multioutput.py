@@ -7,21 +7,31 @@ from typing import Any, Literal, Self, final, overload
 
 import numpy as np
 
-from streamr2.accumulators import batch
 from streamr2.accumulators.accumulator import Accumulator
-from streamr2.accumulators.base import METRICS
-from streamr2.accumulators.columns import Floats, as_column
-from streamr2.accumulators.keyed import Keyed
-from streamr2.accumulators.matrices import as_columns, as_vector
-from streamr2.accumulators.saving import Fields
-from streamr2.accumulators.scalars import NanPolicy, omits
-from streamr2.accumulators.states import merged
-from streamr2.accumulators.table import pack_row
+from streamr2.accumulators.container import Container
+from streamr2.accumulators.stores.routing import output_states
+from streamr2.accumulators.summing import (
+    summarise,
+    summarise_matrices,
+)
+from streamr2.inputs.columns import Floats, as_column
+from streamr2.inputs.errors import in_part
+from streamr2.inputs.matrices import as_columns, as_vector
+from streamr2.inputs.output_names import OutputNames, names_of, picked
+from streamr2.inputs.scalars import NanPolicy, omits
+from streamr2.kernel.metrics import PROPERTIES
+from streamr2.kernel.possible import equal_within_rounding
+from streamr2.kernel.state_array import StateArray
+from streamr2.saving.layouts import Fields
+
+UNNAMED = (list, np.ndarray)
 
 
 @final
-class MultiOutput(Keyed, saved_as="MultiOutput"):
+class MultiOutput(Container, saved_as="MultiOutput"):
     """Rows are vectors and batches are (n, k). The first row fixes k; a row has one weight.
+
+    Outputs pair up by name where frames carry the same names, and otherwise by position.
 
     >>> outputs = MultiOutput()
     >>> outputs.update_many([[1, 10], [3, 30]], [[1, 20], [3, 20]])
@@ -29,15 +39,19 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
     (1.0, 0.0, 0.5)
     """
 
-    __slots__ = ("__weakref__",)
+    __slots__ = ("__weakref__", "_names")
 
     def __init__(self, *, nan_policy: NanPolicy = "raise") -> None:
-        self._omit = omits(nan_policy)
+        self._omit, self._names = omits(nan_policy), OutputNames()
 
     def update(self, y_true: object, y_pred: object, weight: object = 1.0) -> None:
         """Add one row of vectors. A refused row changes nothing."""
         true, pred = as_vector(y_true, "y_true"), as_vector(y_pred, "y_pred")
-        self._absorb(self._outputs(len(true), len(pred)), pack_row(true, pred, weight, self._omit))
+        outputs = self._outputs(len(true), len(pred))
+        if type(y_true) in UNNAMED and type(y_pred) in UNNAMED:
+            return self._absorb(outputs, output_states(true, pred, weight, self._omit))
+        names, true, pred = self._arranged(y_true, y_pred, true, pred, is_row=True)
+        self._add(names, output_states(true, pred, weight, self._omit))
 
     def update_many(self, y_true: object, y_pred: object, weight: object = None) -> None:
         """Add a batch of shape (n, k). If any row is refused, none is added."""
@@ -47,10 +61,27 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
         if not any(map(len, columns)) and (len(true) or not operator.length_hint(y_true)):
             return
         outputs = self._outputs(len(true), len(pred))
-        packed = _summarise_matrices(true, pred, weights, self._omit) or bytearray().join(
-            _summarise_output(true[i], pred[i], weights, self._omit, i) for i in outputs
+        names, true, pred = self._arranged(y_true, y_pred, true, pred, is_row=False)
+        states = summarise_matrices(true, pred, weights, self._omit) or StateArray.joined(
+            [_summarise_output(true[i], pred[i], weights, self._omit, i) for i in outputs]
         )
-        self._absorb(outputs, packed)
+        self._add(names, states)
+
+    def _arranged(
+        self, y_true: object, y_pred: object, true: Any, pred: Any, is_row: bool
+    ) -> tuple[OutputNames, Any, Any]:
+        if type(y_true) is type(y_pred) is np.ndarray:
+            return self._names, true, pred
+        came = OutputNames(names_of(y_true, is_row), names_of(y_pred, is_row))
+        if came == self._names:
+            return came, true, pred
+        names, true_order, pred_order = self._names.arrange(came)
+        return names, picked(true, true_order), picked(pred, pred_order)
+
+    def _add(self, names: OutputNames, states: StateArray) -> None:
+        self._absorb([*range(len(states))], states)
+        if self._slots:  # rows of weight 0 fix nothing
+            self._names = names
 
     def _outputs(self, true: int, pred: int) -> list[int]:
         if true != pred or not true:
@@ -72,10 +103,10 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
 
         It is NaN if any output's is, but "variance_weighted" gives a constant output no weight.
         """
-        if metric not in METRICS:
-            raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(METRICS)}")
-        packed = self._columns((metric, "m2_true", "weight"))[1]
-        values, m2_true, weight = np.frombuffer(packed).reshape(3, -1)
+        if metric not in PROPERTIES:
+            raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(PROPERTIES)}")
+        states = self._contents()[1]
+        values, m2_true, weight = states[metric], states["m2_true"], states["weight"]
         if mode == "raw_values":
             return values
         if mode == "uniform_average":
@@ -105,17 +136,32 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
     def __len__(self) -> int:
         return len(self._slots)
 
-    def _check_like(self, other: Self) -> None:
-        Keyed._check_like(self, other)
+    def __check_merge__(self, other: Self) -> None:
         if len(self) and len(other) and len(self) != len(other):
             raise ValueError(f"cannot merge {len(self)} outputs with {len(other)}")
 
-    @classmethod
-    def _restore(cls, fields: Fields) -> Self:
-        restored = cls(nan_policy=fields["nan_policy"])._refill(fields)
-        if list(restored._slots) != list(range(len(restored))):
+    def _in_our_order(self, other: Self) -> tuple[OutputNames, StateArray]:
+        states, theirs = other._contents()[1], other._names
+        names, order = self._names.arrange_paired(theirs)
+        return names, picked(states, order)
+
+    def __merge__(self, other: Self) -> None:
+        self._add(*self._in_our_order(other))
+
+    def __same_rows__(self, other: Self) -> bool:
+        return equal_within_rounding(self._contents()[1], self._in_our_order(other)[1])
+
+    def __getstate__(self) -> Fields:
+        names = {"true_names": self._names.true, "pred_names": self._names.pred}
+        return Container.__getstate__(self) | names
+
+    def __setstate__(self, fields: Fields) -> None:
+        Container.__setstate__(self, fields)
+        self._names = OutputNames(fields["true_names"], fields["pred_names"])
+        if list(self._slots) != list(range(len(self))):
             raise ValueError("its keys are not 0, 1, 2...")
-        return restored
+        if any(names is not None and len(names) != len(self) for names in self._names):
+            raise ValueError("its names do not match its outputs")
 
     def __repr__(self) -> str:
         skipped = max((output.n_skipped for output in self), default=0)
@@ -123,26 +169,8 @@ class MultiOutput(Keyed, saved_as="MultiOutput"):
         return f"MultiOutput(outputs={len(self)}{note}, average r2={self.average():.6g})"
 
 
-def _summarise_output(true: Any, pred: Any, weight: Any, omit: bool, i: int) -> bytearray:
+def _summarise_output(true: Any, pred: Any, weight: Any, omit: bool, i: int) -> StateArray:
     try:
-        return merged(batch.summarise(true, pred, weight, omit))
+        return summarise(true, pred, weight, omit).merged()
     except ValueError as error:
-        raise ValueError(f"output {i}: {error}") from None
-
-
-def _summarise_matrices(true: Any, pred: Any, weight: Any, omit: bool) -> bytearray | None:
-    """All outputs in one pass over the memory; None if they have to go one by one."""
-    arrays = [true, pred] if weight is None else [true, pred, weight]
-    if not all(map(batch.readable, arrays)) or len({array.shape[-1] for array in arrays}) > 1:
-        return None
-    chunk = max(512, 4 * batch.CHUNK // len(true))
-
-    def work(first_chunk: int, end_chunk: int) -> bytes:
-        y, p, *w = [array.T[first_chunk * chunk : end_chunk * chunk] for array in arrays]
-        return batch.blocks.Rows(y, p, w[0] if w else None, omit, 2).by_chunk(chunk)
-
-    try:
-        parts = batch.in_threads(work, -(-true.shape[1] // chunk), 1)
-        return merged(b"".join(parts), len(true))
-    except ValueError:
-        return None  # going one by one names the row
+        raise in_part(error, f"output {i}") from None

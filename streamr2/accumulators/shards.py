@@ -2,15 +2,26 @@
 
 import copy
 import operator
+import os
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from numbers import Integral
 from typing import Any, Self, final
 
 from streamr2.accumulators.accumulator import Accumulator, merge
-from streamr2.accumulators.base import Mergeable
-from streamr2.accumulators.keys import Key, as_key, read_keys, spell_keys
-from streamr2.accumulators.saving import Fields, read_nested
+from streamr2.accumulators.mergeable import Mergeable, check_mergeable
+from streamr2.inputs.keys import Key, as_key, natural
+from streamr2.inputs.scalars import is_plain
+from streamr2.saving.documents import document_of
+from streamr2.saving.layouts import Fields
+
+# Reentrant, for signal handlers; and taken before a fork, so that no child inherits it held.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 @final
@@ -25,8 +36,6 @@ class Shards(Mergeable, saved_as="Shards"):
     2
     """
 
-    _omit = False  # it takes no rows
-
     def __init__(self) -> None:
         self._states: dict[Key, Any] = {}
 
@@ -37,24 +46,21 @@ class Shards(Mergeable, saved_as="Shards"):
         self._include({as_key(name, "name"): copy.copy(state)})
 
     def _include(self, states: dict[Key, Any]) -> None:
-        for name, state in states.items():
-            self._winner(name, state)  # refuse before anything has changed
-        for name, state in states.items():
-            if self._states.setdefault(name, state) is not state:
-                self._states[name] = self._winner(name, state)
+        with _lock:
+            self._states.update({name: self._winner(name, s) for name, s in states.items()})
 
     def _winner(self, name: Key, state: Any) -> Any:
         held = self._states.get(name)
         try:
-            next(iter(self._states.values()), state)._check_like(state)
+            check_mergeable(next(iter(self._states.values()), state), state)
         except (TypeError, ValueError) as error:
             raise type(error)(f"shard {name!r}: {error}") from None
         if held is None or held is state:
             return state
-        if not held._same_rows(state):
+        if not held.__same_rows__(state):
             raise ValueError(f"shard {name!r} came again with other rows: {held!r}, then {state!r}")
         # Retries differ in their last bits; which one stays must not depend on which came first.
-        return min(held, state, key=lambda twin: twin._document()["checksum"])
+        return min(held, state, key=lambda twin: document_of(twin, packed=True)["checksum"])
 
     def total(self, expect: int | Iterable[object] | None = None) -> Any:
         """The merge of all shards, with the same bits whatever their order of arrival.
@@ -70,7 +76,7 @@ class Shards(Mergeable, saved_as="Shards"):
         return total
 
     def _in_order(self) -> dict[Key, Any]:
-        return dict(sorted(self._states.copy().items(), key=lambda item: name_order(item[0])))
+        return dict(sorted(self._states.copy().items(), key=lambda item: natural(item[0])))
 
     def __iter__(self) -> Iterator[Key]:
         return iter(self._in_order())
@@ -84,7 +90,7 @@ class Shards(Mergeable, saved_as="Shards"):
     def __len__(self) -> int:
         return len(self._states)
 
-    def _merge(self, other: Self) -> None:
+    def __merge__(self, other: Self) -> None:
         self._include(other._states.copy())  # held states never change, so both may keep them
 
     def __copy__(self) -> Self:
@@ -92,29 +98,28 @@ class Shards(Mergeable, saved_as="Shards"):
         twin._states = self._states.copy()
         return twin
 
-    def _fields(self) -> Fields:
+    def __getstate__(self) -> Fields:
         states = self._in_order()
-        return {"names": spell_keys(list(states)), "shards": tuple(states.values())}
+        return {"nan_policy": "raise", "names": list(states), "shards": list(states.values())}
 
-    @classmethod
-    def _restore(cls, fields: Fields) -> Self:
-        restored, names = cls(), read_keys(fields["names"])
-        for name, state in zip(names, read_nested(fields["shards"], len(names)), strict=True):
-            restored.add(name, state)
-        return restored
+    def __setstate__(self, fields: Fields) -> None:
+        self._states = {}
+        if len(fields["names"]) != len(fields["shards"]):
+            raise ValueError("its names do not match its shards")
+        for name, state in zip(fields["names"], fields["shards"], strict=True):
+            self.add(name, state)
 
     def __repr__(self) -> str:
         return f"Shards({_listed(list(self))})"
 
 
-def name_order(name: Key) -> tuple[list[str], str]:
-    """Puts part-2 before part-10, which is most often their order in time."""
-    parts = re.split(r"(\d+)", str(name))
-    return [part.zfill(20) if part.isdecimal() else part for part in parts], repr(name)
+def shard_states(shards: Shards) -> dict[Key, Any]:
+    """In order of name. They are the held states themselves, and must not be changed."""
+    return shards._in_order()
 
 
 def _complaint(names: list[Key], expect: Any) -> str | None:
-    if isinstance(expect, Integral):
+    if is_plain(expect, Integral):
         count = operator.index(expect)
         if len(names) == count:
             return None

@@ -1,41 +1,42 @@
 """One state per bucket of event time."""
 
 import math
-import time as clock
 from datetime import UTC, timedelta, tzinfo
 from functools import cache
 from typing import Any, Self, final
 
 import numpy as np
 
-from streamr2.accumulators import times
 from streamr2.accumulators.accumulator import Accumulator, snapshot
-from streamr2.accumulators.batch import Batch
-from streamr2.accumulators.columns import aligned, as_floats
-from streamr2.accumulators.grouped import Grouped
-from streamr2.accumulators.key_columns import (
-    FEW_ROWS,
-    Codes,
-    Integers,
-    number_integers,
-    number_keys,
-    number_rows,
+from streamr2.accumulators.container import Partition
+from streamr2.accumulators.grouped import Grouped, grouped_of
+from streamr2.accumulators.mergeable import check_settings
+from streamr2.accumulators.scores import (
+    scores_shown,
 )
-from streamr2.accumulators.keyed import Partition
-from streamr2.accumulators.keys import Key, as_key
-from streamr2.accumulators.rows import own_update
-from streamr2.accumulators.saving import Fields
-from streamr2.accumulators.scalars import NanPolicy, omits
-from streamr2.accumulators.states import STATE
-from streamr2.accumulators.table import TimeTable
-from streamr2.accumulators.times import EARLIEST, LATEST, Duration
+from streamr2.accumulators.stores.direct_call import direct_update
+from streamr2.accumulators.stores.routing import RowsByTime
+from streamr2.accumulators.summing import (
+    summarise_groups,
+)
+from streamr2.inputs.batch import Batch
+from streamr2.inputs.columns import Integers, aligned, as_floats
+from streamr2.inputs.durations import Duration
+from streamr2.inputs.grid import Grid
+from streamr2.inputs.key_columns import FEW_ROWS, Codes, number_integers, number_keys, number_rows
+from streamr2.inputs.keys import Key, as_key
+from streamr2.inputs.scalars import NanPolicy, omits
+from streamr2.inputs.times import EARLIEST, LATEST, checked_seconds, column_seconds
+from streamr2.inputs.zones import as_zone, period_start
+from streamr2.kernel.state_array import StateArray
+from streamr2.saving.layouts import Fields
 
 NO_TIME = LATEST  # stands for a missing time among a batch's bucket numbers
 
 
 @final
-@own_update
-class Timeline(TimeTable, Partition, saved_as="Timeline"):
+@direct_update
+class Timeline(RowsByTime, Partition, saved_as="Timeline"):
     """Rows by event time, in any order, read by window or by period.
 
     >>> timeline = Timeline(bucket="1m")
@@ -47,12 +48,12 @@ class Timeline(TimeTable, Partition, saved_as="Timeline"):
     __slots__ = ("__weakref__",)
 
     def __init__(self, bucket: Duration = "5m", *, nan_policy: NanPolicy = "raise") -> None:
-        self._width, self._omit = times.duration_seconds(bucket, "bucket"), omits(nan_policy)
+        self._grid, self._omit = Grid(bucket), omits(nan_policy)
 
     @property
     def bucket(self) -> timedelta:
         """The width of a bucket."""
-        return timedelta(seconds=self._width)
+        return timedelta(seconds=self._grid.width)
 
     def update_many(
         self, times: object, y_true: object, y_pred: object, weight: object = None
@@ -71,111 +72,95 @@ class Timeline(TimeTable, Partition, saved_as="Timeline"):
             buckets, codes = number_keys(self._buckets(column, batch, 0, batch.length))
         else:
             buckets, codes = number_rows(number_span, batch.length)
-        packed = batch.summarise_groups(codes, len(buckets))
+        states = summarise_groups(batch, codes, len(buckets))
         if NO_TIME in buckets:
             code = buckets.index(NO_TIME)
-            _skip_all(packed, code)
+            _skip_all(states, code)
             buckets[code] = None
-        self._absorb(buckets, packed)
+        self._absorb(buckets, states, spare=True)
 
     def _buckets(self, column: Any, batch: Batch, start: int, stop: int) -> Integers:
-        seconds = times.column_seconds(column[start:stop], start)
+        seconds = column_seconds(column[start:stop], start)
         if seconds.min() >= EARLIEST and seconds.max() < LATEST:
-            whole = np.floor(seconds) if seconds.dtype.kind == "f" else seconds
-            return whole.astype(np.int64, copy=False) // self._width
+            return self._grid.buckets(seconds)
         timed = (seconds >= EARLIEST) & (seconds < LATEST)
         excused = timed | (np.isnan(seconds) & self._omit)
         for weight in batch.columns[2:]:
             excused |= as_floats(weight[start:stop], "weight", start) == 0
         if not excused.all():
             row = int(excused.argmin())
-            times.checked_seconds(seconds[row], f"times[{start + row}]", self._omit)
-        return np.where(timed, np.where(timed, seconds, 0) // self._width, NO_TIME).astype(np.int64)
+            checked_seconds(seconds[row], "times", self._omit, start + row)
+        return np.where(timed, self._grid.buckets(np.where(timed, seconds, 0)), NO_TIME)
 
     def window(self, duration: Duration, end: object = None) -> Accumulator:
         """The rows in the `duration` before `end`, read-only.
 
         `end` is exclusive and is rounded up to a bucket. It defaults to now.
         """
-        stop = self._bucket_after(end)
-        span = range(stop - self._count(duration, "window"), stop)
-        return snapshot(self._within(span)[1], self._omit)
-
-    def _within(self, span: range) -> tuple[list[int], bytes]:
-        """Buckets in order and their states, at a cost of the span or the timeline, if shorter."""
-        sparse = len(span) > len(self._slots)
-        buckets = [b for b in self._in_use() if b in span] if sparse else list(span)
-        return buckets, self._gather(buckets)
+        stop = self._grid.stop(end)
+        span = range(stop - self._grid.count(duration, "window"), stop)
+        return snapshot(buckets_within(self, span)[1], self._omit)
 
     def series(self, period: Duration, tz: str | tzinfo = "UTC") -> Grouped:
         """The periods that have rows, in order, keyed by their start on the clock of `tz`."""
-        seconds, zone = self._count(period, "period") * self._width, _zone(tz)
-        buckets = self._in_use()
-        # Periods begin on this grid, so buckets within one step of it share their period.
-        grid = seconds if zone is UTC else math.lcm(self._width, math.gcd(seconds, 900))
+        width = self._grid.width
+        seconds, zone = self._grid.count(period, "period") * width, as_zone(tz)
+        buckets = buckets_in_use(self)
+        # Periods begin at multiples of this step, so buckets within one share their period.
+        step = seconds if zone is UTC else math.lcm(width, math.gcd(seconds, 900))
 
         @cache
-        def start(step: int) -> Key:
-            return as_key(times.period_start(step * grid, seconds, self._width, zone), "start")
+        def start(steps: int) -> Key:
+            return as_key(period_start(steps * step, seconds, width, zone), "start")
 
-        series = Grouped()
-        series._omit = self._omit
-        series._absorb([start(b * self._width // grid) for b in buckets], self._gather(buckets))
-        return series
+        starts = [start(bucket * width // step) for bucket in buckets]
+        return grouped_of(starts, self._gather(buckets), self.nan_policy)
 
     def drop_before(self, time: object) -> None:
         """Forget the buckets that end at or before `time`."""
-        self._drop_before(math.floor(times.checked_seconds(time, "the cut-off")) // self._width)
+        self._drop_before(self._grid.bucket(checked_seconds(time, "the cut-off")))
 
-    def _in_use(self) -> list[int]:
-        return sorted(bucket for bucket in list(self._slots) if bucket is not None)
-
-    def _bucket_after(self, end: object) -> int:
-        seconds = clock.time() if end is None else times.checked_seconds(end, "end")
-        return -(-math.ceil(seconds) // self._width)
-
-    def _count(self, duration: Duration, name: str) -> int:
-        seconds = times.duration_seconds(duration, name)
-        if seconds % self._width:
-            raise ValueError(
-                f"a {name} of {times.duration_text(seconds)} is not a whole number of "
-                f"{times.duration_text(self._width)} buckets"
-            )
-        return seconds // self._width
+    def __check_merge__(self, other: Self) -> None:
+        check_settings(self._settings(), other._settings())
 
     def _settings(self) -> Fields:
-        return {"bucket": times.duration_text(self._width)}
+        return {"bucket": str(self._grid)}
 
-    @classmethod
-    def _restore(cls, fields: Fields) -> Self:
-        restored = cls(fields["bucket"], nan_policy=fields["nan_policy"])._refill(fields)
-        possible = range(EARLIEST // restored._width, (LATEST - 1) // restored._width + 1)
-        if not all(b is None or (type(b) is int and b in possible) for b in restored._slots):
+    def __getstate__(self) -> Fields:
+        return self._settings() | Partition.__getstate__(self)
+
+    def __setstate__(self, fields: Fields) -> None:
+        self._grid = Grid(fields["bucket"])
+        Partition.__setstate__(self, fields)
+        possible = range(self._grid.bucket(EARLIEST), self._grid.bucket(LATEST - 1) + 1)
+        if not all(b is None or (type(b) is int and b in possible) for b in self._slots):
             raise ValueError("a key is not a bucket number")
-        if snapshot(restored._gather([None]), False).n:
+        if self._gather([None])["n"].any():
             raise ValueError("it counts rows that have no time")
-        return restored
 
     def __repr__(self) -> str:
-        bucket, buckets = times.duration_text(self._width), len(self._in_use())
-        return f"Timeline(bucket={bucket!r}, buckets={buckets}, {self.total()._shown()})"
+        bucket, buckets = str(self._grid), len(buckets_in_use(self))
+        return f"Timeline(bucket={bucket!r}, buckets={buckets}, {scores_shown(self.total())})"
 
 
-def _skip_all(packed: bytearray, code: int) -> None:
-    states = np.frombuffer(packed, STATE)
+def _skip_all(states: StateArray, code: int) -> None:
     skipped = states["n"][code] + states["n_skipped"][code]
-    states[code] = 0
+    states.records[code] = 0
     states["n_skipped"][code] = skipped
 
 
-def _zone(tz: str | tzinfo) -> tzinfo:
-    # pytz's zones give wrong offsets when attached to a datetime, so they go by their name.
-    name = getattr(tz, "zone", tz)
-    if isinstance(name, tzinfo) or name == "UTC":
-        return UTC if name == "UTC" else name  # type: ignore[return-value]
-    from zoneinfo import ZoneInfo
+def timeline_of(grid: Grid, buckets: list[int], states: StateArray) -> Timeline:
+    timeline = Timeline(str(grid))
+    timeline._absorb(buckets, states)
+    return timeline
 
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError, TypeError):
-        raise ValueError(f'unknown time zone {tz!r}; give a name such as "Europe/Paris"') from None
+
+def buckets_in_use(timeline: Timeline) -> list[int]:
+    return sorted(bucket for bucket in list(timeline._slots) if bucket is not None)
+
+
+def buckets_within(timeline: Timeline, span: range) -> tuple[list[int], StateArray]:
+    """Buckets in order and their states, at a cost of the span or the timeline, if shorter."""
+    sparse = len(span) > len(timeline._slots)
+    buckets = [b for b in buckets_in_use(timeline) if b in span] if sparse else list(span)
+    return buckets, timeline._gather(buckets)

@@ -2,10 +2,11 @@
 
 import gc
 import io
+import os
 import signal
 import sys
 
-from streamr2.integrations.extras import require
+from streamr2.inputs.extras import require
 
 
 class WithoutPandas:
@@ -17,10 +18,15 @@ class WithoutPandas:
 
 
 def main() -> None:
+    if sys.stderr is None:  # print would fall back on standard output
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     try:
         require("cli", "duckdb", "matplotlib", "pyarrow", "rich", "typer")
     except ModuleNotFoundError as error:
         print(f"streamr2: {error}", file=sys.stderr)
+        sys.exit(2)
+    if sys.stdout is None:
+        print("streamr2: standard output is closed; send it to a file instead", file=sys.stderr)
         sys.exit(2)
     if hasattr(signal, "SIGPIPE"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly when the reader has gone
@@ -31,6 +37,12 @@ def main() -> None:
     try:
         from streamr2.cli.commands import app
 
-        app(prog_name="streamr2")
+        try:
+            app(prog_name="streamr2")
+        finally:
+            sys.stdout.flush()  # while a failure can still be reported
     except KeyboardInterrupt:
         sys.exit(130)
+    except OSError as error:
+        print(f"streamr2: cannot write to standard output: {error}", file=sys.stderr)
+        os._exit(2)  # a normal exit would try to flush it again

@@ -10,14 +10,9 @@ import typer
 from typer import Argument, Option
 
 from streamr2 import __version__
-from streamr2.accumulators.saving import save as save_state
-from streamr2.accumulators.scorecard import Columns, Scorecard
 from streamr2.accumulators.shards import Shards
-from streamr2.accumulators.times import duration_seconds, duration_text
 from streamr2.cli.merging import check_destination, load_shards
 from streamr2.cli.records import pages, print_csv, print_json
-from streamr2.cli.sample import Sample
-from streamr2.cli.text import printable
 from streamr2.cli.usage import (
     Database,
     DateOrder,
@@ -32,6 +27,11 @@ from streamr2.cli.usage import (
     clear_errors,
     column,
 )
+from streamr2.evaluation.sample import Sample
+from streamr2.evaluation.scorecard import Columns, Scorecard
+from streamr2.inputs.durations import duration_seconds, duration_text
+from streamr2.inputs.text import printable
+from streamr2.saving.files import save as save_state
 
 app = typer.Typer(
     add_completion=False,
@@ -111,7 +111,7 @@ def score(
     """
     with clear_errors():
         from streamr2.cli.scoring import score_files
-        from streamr2.integrations.files.spelling import Hints
+        from streamr2.evaluation.files.spelling import Hints
 
         sep = "\t" if sep in ("\\t", "tab") else sep
         ending = plot and plot.suffix.lower()
@@ -145,7 +145,7 @@ def score(
                 shards.add(shard, card)
             save_state(shards, save)
         if plot:
-            from streamr2.cli.figure import draw
+            from streamr2.evaluation.figure import draw
 
             with warnings.catch_warnings(action="ignore"):  # such as a glyph that the font lacks
                 draw(card, sample).savefig(plot)
@@ -191,9 +191,9 @@ def status(
     """Print the verdict on each model and segment of a monitor. Exit 1 if one is degraded."""
     with clear_errors():
         from streamr2.cli.status import print_status, print_status_json
-        from streamr2.integrations.monitor.reading import Reading
+        from streamr2.monitor.reading import MonitorReader
 
-        with closing(Reading(database)) as reading:
+        with closing(MonitorReader(database)) as reading:
             report = reading.report(window)
         (print_status_json if format == StatusFormat.json else print_status)(report)
         raise typer.Exit(int(any(health.status == "degraded" for health in report.health.values())))

@@ -3,11 +3,12 @@
 import sys
 from pathlib import Path
 
-from streamr2.accumulators.saving import load
-from streamr2.accumulators.scorecard import Scorecard
-from streamr2.accumulators.shards import Shards
-from streamr2.cli.text import printable
-from streamr2.integrations.files.sources import expand
+from streamr2.accumulators.shards import Shards, shard_states
+from streamr2.evaluation.files.sources import expand
+from streamr2.evaluation.scorecard import Scorecard
+from streamr2.inputs.text import printable
+from streamr2.kernel.state_array import StateArray
+from streamr2.saving.files import load
 
 
 def load_shards(arguments: list[str]) -> Shards:
@@ -16,7 +17,7 @@ def load_shards(arguments: list[str]) -> Shards:
         saved = load(path)
         if not (
             isinstance(saved, Shards)
-            and isinstance(next(iter(saved._states.values()), None), Scorecard)
+            and isinstance(next(iter(shard_states(saved).values()), None), Scorecard)
         ):
             raise ValueError(f"{path}: this state was not written by `streamr2 score --save`")
         try:
@@ -40,9 +41,11 @@ def check_destination(path: Path | None) -> None:
 def _note_twins(shards: Shards) -> None:
     """One file saved under two spellings of its path is two shards, and most likely a mistake."""
     first_with: dict[bytes, object] = {}
-    for name, card in shards._in_order().items():
+    for name, card in shard_states(shards).items():
         totals = card.totals().values()
-        twin = first_with.setdefault(b"".join(total._packed() for total in totals), name)
+        twin = first_with.setdefault(
+            b"".join(StateArray.of(total).records.tobytes() for total in totals), name
+        )
         if twin != name and any(total.m2_true for total in totals):
             note = f"streamr2: note: shards {twin!r} and {name!r} have the same sums; both count"
             print(printable(note), file=sys.stderr)

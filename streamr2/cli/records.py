@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from streamr2.accumulators.scorecard import Scorecard
-from streamr2.cli import verdicts
-from streamr2.cli.text import natural, printable, spreadsheet_text
+from streamr2.accumulators.container import keys_and_states
+from streamr2.evaluation import verdicts
+from streamr2.evaluation.scorecard import Scorecard
+from streamr2.inputs.keys import natural
+from streamr2.inputs.text import printable, spreadsheet_text
 
 Records = dict[str, list[Any]]
 Places = np.typing.NDArray[np.intp]
@@ -28,8 +30,8 @@ class Cells:
         self.keys = self.columns.pop("key")
         self._breakdowns = breakdowns(card)
         if n_features is not None:
-            states = card.cells[model].values()
-            self.columns["adjusted_r2"] = np.array([s.adjusted_r2(n_features) for s in states])
+            states = keys_and_states(card.cells[model])[1]
+            self.columns["adjusted_r2"] = states.adjusted_r2(n_features)
 
     def in_order(self) -> Places:
         ranks = []

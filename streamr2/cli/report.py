@@ -7,24 +7,17 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from streamr2.accumulators.scorecard import Scorecard
-from streamr2.cli import verdicts
 from streamr2.cli.records import Cells, Records, breakdowns, overall
-from streamr2.cli.text import label, printable, shortened
+from streamr2.evaluation import verdicts
+from streamr2.evaluation.scorecard import Scorecard
+from streamr2.inputs.text import label, printable, shortened
+from streamr2.kernel.metrics import METRICS
 
 MOST_ROWS = 60  # per model; a longer breakdown shows half as many, those with the lowest R²
-HEADINGS = {
-    "n": "rows",
-    "n_skipped": "skipped",
-    "r2": "R²",
-    "interval": "95% interval",
-    "adjusted_r2": "adj. R²",
-    "pearson_r2": "r²",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "bias": "bias",
-    "degraded": "degraded",
-}
+TITLES = {name: metric.title for name, metric in METRICS.items()}
+TITLES |= {"n": "rows", "n_skipped": "skipped", "interval": "95% interval", "degraded": "degraded"}
+SHOWN = ("n", "n_skipped", "r2", "interval", "adjusted_r2", "pearson_r2", "rmse", "mae", "bias")
+HEADINGS = {name: TITLES[name] for name in (*SHOWN, "degraded")}
 
 
 def plain_console() -> Console:
@@ -111,7 +104,7 @@ def number(name: str, value: float | str) -> str:
         return f"{value:,}"
     if math.isnan(value):
         return "-"
-    if name.endswith("r2"):
+    if name in METRICS and METRICS[name].best == "highest":
         return ">0.9999" if 0.9999 < value < 1 else f"{value:{'z.4f' if value > -10 else '.3g'}}"
     if 1000 <= abs(value) < 1e6:
         return f"{value:,.0f}"

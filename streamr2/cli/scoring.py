@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import ExitStack
 
-from streamr2.accumulators.scorecard import Columns, Scorecard
-from streamr2.cli.sample import Sample
-from streamr2.integrations.files.reader import Reader, blamed_on
-from streamr2.integrations.files.sources import Source, find_sources, gzip_verified
-from streamr2.integrations.files.spelling import Again, Hints
+from streamr2.evaluation.files.reader import Reader, blamed_on
+from streamr2.evaluation.files.sources import Source, find_sources, gzip_verified
+from streamr2.evaluation.files.spelling import Again, Hints
+from streamr2.evaluation.sample import Sample
+from streamr2.evaluation.scorecard import Columns, Scorecard
 
 
 def score_files(

@@ -6,8 +6,8 @@ from rich.table import Table
 
 from streamr2.cli import records
 from streamr2.cli.report import number, plain_console
-from streamr2.cli.text import printable
-from streamr2.integrations.monitor.reading import Report
+from streamr2.inputs.text import printable
+from streamr2.monitor.reading import Report
 
 
 def print_status_json(report: Report) -> None:

@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from streamr2.cli.text import printable
+from streamr2.inputs.text import printable
 
 
 class Format(StrEnum):

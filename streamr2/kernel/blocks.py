@@ -30,8 +30,8 @@ from cython.cimports.streamr2.kernel.state import (
     merge,
     overflow,
     split_sum,
-    unpack,
 )
+from cython.cimports.streamr2.kernel.state_array import StateArray, empty_states
 
 native = cython.declare(cython.char, ord("<") if sys.byteorder == "little" else ord(">"))
 Number = cython.fused_type(double, cython.float, int64_t, int32_t)
@@ -327,12 +327,12 @@ class Rows:
             start += rows.count
         return True
 
-    def by_chunk(self, chunk: Py_ssize_t) -> bytes:
-        """One packed state for each output of each `chunk` rows."""
+    def by_chunk(self, chunk: Py_ssize_t) -> StateArray:
+        """One state for each output of each `chunk` rows."""
         length: Py_ssize_t = self.y_true.length
         chunks: Py_ssize_t = (length + chunk - 1) // chunk
-        packed: bytes = bytes(chunks * self.y_true.outputs * cython.sizeof(State))
-        states = cython.cast(cython.pointer[State], cython.cast(cython.p_char, packed))
+        array: StateArray = empty_states(chunks * self.y_true.outputs)
+        states = array.states
         taken: bint = True
         if length * self.y_true.outputs < 8 * BLOCK and chunks == 1:
             taken = self.add(states, 0, length)  # getting the GIL back can take milliseconds
@@ -343,15 +343,13 @@ class Rows:
                     taken = taken and self.add(states + i * self.y_true.outputs, i * chunk, stop)
         if not taken:
             overflow()
-        return packed
+        return array
 
-    def add_runs(self, packed: bytearray, ends: int32_t[::1]) -> None:
-        """Merge the rows from ends[i - 1] up to ends[i] into the ith packed state."""
-        count: Py_ssize_t = 0
-        states: cython.pointer[State] = unpack(packed, cython.address(count))
+    def add_runs(self, array: StateArray, ends: int32_t[::1]) -> None:
+        """Merge the rows from ends[i - 1] up to ends[i] into the ith state."""
         taken: bint = True
         with cython.nogil:
-            for i in range(min(count, ends.shape[0])):
-                taken = taken and self.add(states + i, ends[i - 1] if i else 0, ends[i])
+            for i in range(min(array.count, ends.shape[0])):
+                taken = taken and self.add(array.states + i, ends[i - 1] if i else 0, ends[i])
         if not taken:
             overflow()

@@ -1,12 +1,7 @@
-from typing import final
-
 import numpy as np
 from numpy.typing import NDArray
 
-@final
-class Numbering:
-    def encode(self, keys: NDArray[np.int64], codes: NDArray[np.int32]) -> None: ...
-    def keys(self) -> bytearray: ...
+from streamr2.kernel.state_array import StateArray
 
 def sort_by_code(
     codes: NDArray[np.int32],
@@ -22,5 +17,5 @@ def add_by_code(
     y_pred: NDArray[np.float64],
     weight: NDArray[np.float64] | None,
     omit: bool,
-    packed: bytearray,
+    array: StateArray,
 ) -> None: ...

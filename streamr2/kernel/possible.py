@@ -3,7 +3,8 @@
 import cython
 from cython import double
 from cython.cimports.libc.math import fabs, isfinite, sqrt
-from cython.cimports.streamr2.kernel.state import N_SUMS, State, Sums, field, unpack
+from cython.cimports.streamr2.kernel.state import N_SUMS, State, Sums, field, is_count
+from cython.cimports.streamr2.kernel.state_array import StateArray
 
 
 @cython.cfunc
@@ -16,7 +17,7 @@ def exceeds(value: double, bound: double) -> cython.bint:
 @cython.cfunc
 def flaw(state: cython.pointer[State]) -> str:
     s: Sums = state.high
-    if (state.n | state.n_skipped) >> 62:
+    if not is_count(state.n | state.n_skipped):
         return "a count is negative or too large"
     for i in range(N_SUMS):
         high: double = field(cython.address(state.high), i)[0]
@@ -54,12 +55,10 @@ def flaw(state: cython.pointer[State]) -> str:
     return None
 
 
-def check_possible(packed: bytes) -> None:
-    """Raise ValueError, with the reason, if any packed state is impossible."""
-    count: cython.Py_ssize_t = 0
-    states: cython.pointer[State] = unpack(packed, cython.address(count))
-    for i in range(count):
-        reason = flaw(states + i)
+def check_possible(array: StateArray) -> None:
+    """Raise ValueError, with the reason, if any state is impossible."""
+    for i in range(array.count):
+        reason = flaw(array.states + i)
         if reason is not None:
             raise ValueError(f"no rows could give this state: {reason}")
 
@@ -70,14 +69,11 @@ def near(difference: double, size: double) -> cython.bint:
     return fabs(difference) <= 1e-12 * size + 1e-320
 
 
-def alike(first: bytes, second: bytes) -> bool:
-    """Whether packed states are equal, pair by pair, within rounding."""
-    count: cython.Py_ssize_t = 0
-    these: cython.pointer[State] = unpack(first, cython.address(count))
-    those: cython.pointer[State] = unpack(second, cython.address(count))
-    if len(first) != len(second):
+def equal_within_rounding(first: StateArray, second: StateArray) -> bool:
+    if first.count != second.count:
         return False
-    for i in range(count):
+    these, those = first.states, second.states
+    for i in range(first.count):
         a: Sums = these[i].high
         b: Sums = those[i].high
         a_low, b_low = these[i].low, those[i].low

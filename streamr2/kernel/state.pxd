@@ -22,10 +22,6 @@ ctypedef struct State:
     Sums high
     Sums low
 
-# Containers that merge only when read keep their rows' bulk below this, so reading cannot overflow.
-cdef extern from *:
-    const double MOST_BULK "1e290"
-
 cdef enum Verdict:
     COUNTED
     MASKED
@@ -36,10 +32,10 @@ cdef Verdict judge(double y_true, double y_pred, double weight) noexcept nogil
 cdef void clear(State* state) noexcept nogil
 cdef void split_sum(double* high, double* low, double base, double step) noexcept nogil
 cdef double* field(Sums* sums, int i) noexcept nogil
-cdef double size(Sums* sums) noexcept nogil
+cdef bint is_count(int64_t count) noexcept nogil
 cdef bint merge(State* out, State* a, State* b) noexcept nogil
 cdef bint add_row(State* out, State* state, double y_true, double y_pred, double weight) noexcept nogil
-cdef State* unpack(object packed, Py_ssize_t* count) except *
-cdef bytes pack(State* states, Py_ssize_t count)
-cdef double bulk(double y_true, double y_pred, double weight) noexcept nogil
+cdef void scale(State* out, State* state, double factor) noexcept nogil
+cdef double row_magnitude(double y_true, double y_pred, double weight) noexcept nogil
+cdef bint is_safe(double magnitude) noexcept nogil
 cdef int overflow() except -1

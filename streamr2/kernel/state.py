@@ -3,10 +3,14 @@
 import cython
 from cython import bint, double, p_double
 from cython.cimports.libc.math import fabs, isinf, isnan
+from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.string import memset
 
-BULK_LIMIT = MOST_BULK  # for modules that are not compiled
-OVERFLOW = "these values would overflow the sums; express them in a larger unit"
+from streamr2.kernel import limits
+
+largest_sum = cython.declare(double, limits.LARGEST_SUM)
+largest_magnitude = cython.declare(double, limits.LARGEST_MAGNITUDE)
+count_bits = cython.declare(cython.int, limits.COUNT_BITS)
 
 
 @cython.cfunc
@@ -49,7 +53,15 @@ def field(sums: cython.pointer[Sums], i: cython.int) -> p_double:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def size(sums: cython.pointer[Sums]) -> double:
+def is_count(count: int64_t) -> bint:
+    return not count >> count_bits
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def magnitude(sums: cython.pointer[Sums]) -> double:
     """While this is finite, so is every sum."""
     return (sums.weight + sums.sse) + (sums.m2_true + sums.m2_pred)
 
@@ -64,10 +76,10 @@ def merge_ordered(
     """Chan, Golub and LeVeque's update. Moving the heavier mean keeps the step small."""
     n: cython.longlong = heavy.n + light.n
     n_skipped: cython.longlong = heavy.n_skipped + light.n_skipped
-    if (n | n_skipped) >> 62:
+    if not is_count(n | n_skipped):
         return False
     if light.n == 0:
-        if not size(cython.address(heavy.high)) < 1e307:
+        if not magnitude(cython.address(heavy.high)) < largest_sum:
             return False
         out[0] = heavy[0]
         out.n_skipped = n_skipped
@@ -90,7 +102,7 @@ def merge_ordered(
         sum_residual=light.high.sum_residual,
         sum_abs_residual=light.high.sum_abs_residual,
     )
-    if not size(cython.address(heavy.high)) + size(cython.address(step)) < 1e307:
+    if not magnitude(cython.address(heavy.high)) + magnitude(cython.address(step)) < largest_sum:
         return False
     out.n, out.n_skipped = n, n_skipped
     for i in range(N_SUMS):
@@ -148,39 +160,37 @@ def add_row(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def bulk(y_true: double, y_pred: double, weight: double) -> double:
+def scale(out: cython.pointer[State], state: cython.pointer[State], factor: double) -> cython.void:
+    """Multiply every row's weight by `factor`, which leaves the means as they are."""
+    out[0] = state[0]
+    mean_true, mean_pred = cython.address(out.high.mean_true), cython.address(out.high.mean_pred)
+    for i in range(N_SUMS):
+        total = field(cython.address(out.high), i)
+        if total != mean_true and total != mean_pred:
+            total[0] *= factor
+            field(cython.address(out.low), i)[0] = 0  # the product's rounding is as large
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def row_magnitude(y_true: double, y_pred: double, weight: double) -> double:
     """A bound on what a row adds to any sum."""
     return weight + weight * y_true * y_true + weight * y_pred * y_pred
 
 
 @cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def is_safe(magnitude: double) -> bint:
+    """Whether rows of this magnitude can wait to be merged, with no risk of an overflow then."""
+    return magnitude < largest_magnitude
+
+
+@cython.cfunc
 @cython.exceptval(-1, check=False)
 def overflow() -> cython.int:
-    raise ValueError(OVERFLOW)
-
-
-@cython.cfunc
-def pack(states: cython.pointer[State], count: cython.Py_ssize_t) -> bytes:
-    return cython.cast(cython.p_char, states)[: count * cython.sizeof(State)]
-
-
-@cython.cfunc
-@cython.exceptval(check=True)
-def unpack(packed: object, count: cython.pointer[cython.Py_ssize_t]) -> cython.pointer[State]:
-    """The states in a bytes or bytearray object."""
-    count[0] = len(packed) // cython.sizeof(State)
-    return cython.cast(cython.pointer[State], cython.cast(cython.p_char, packed))
-
-
-def merge_each(totals: bytearray, parts: object) -> None:
-    """Merge packed states into `totals` one for one, going round again while parts remain."""
-    width: cython.Py_ssize_t = 0
-    count: cython.Py_ssize_t = 0
-    total: cython.pointer[State] = unpack(totals, cython.address(width))
-    part: cython.pointer[State] = unpack(parts, cython.address(count))
-    for i in range(count if width else 0):
-        if not merge(total + i % width, total + i % width, part + i):
-            overflow()
+    raise ValueError(limits.OVERFLOW)
 
 
 def sum_names() -> list[str]:

@@ -5,12 +5,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streamr2.accumulators import times
 from streamr2.accumulators.accumulator import Accumulator, snapshot
-from streamr2.accumulators.columns import Floats
-from streamr2.accumulators.states import STATE, States
-from streamr2.accumulators.timeline import Timeline
-from streamr2.accumulators.times import DAY, Duration
+from streamr2.accumulators.timeline import Timeline, buckets_within
+from streamr2.inputs.columns import Floats
+from streamr2.inputs.durations import Duration, duration_text, keeps_time_of_day
+from streamr2.inputs.grid import Grid
+from streamr2.inputs.times import DAY, checked_seconds
+from streamr2.kernel.metrics import mse_parts
+from streamr2.kernel.state_array import StateArray
 from streamr2.statistics.noise import check_probability, normal_quantile, student
 
 FEWEST_ROWS, FEWEST_WINDOWS = 5, 10
@@ -72,18 +74,18 @@ def check(
     check_probability("alpha", alpha, high=0.5)
     if alpha < 0.001 or not 0 <= min_rise < math.inf:
         raise ValueError("alpha must be 0.001 or more, and min_rise 0 or more")
-    size, stop = timeline._count(window, "window"), timeline._bucket_after(end)
-    seconds = size * timeline._width
-    if not times.keeps_time_of_day(seconds):
+    grid = Grid(timeline.bucket)
+    size, stop = grid.count(window, "window"), grid.stop(end)
+    seconds = size * grid.width
+    if not keeps_time_of_day(seconds):
         raise ValueError(
-            f"a window of {times.duration_text(seconds)} neither divides a day nor is whole days"
+            f"a window of {duration_text(seconds)} neither divides a day nor is whole days"
         )
-    now = snapshot(timeline._within(range(stop - size, stop))[1], False)
-    span = _baseline_buckets(timeline, baseline, stop - size, size)
-    if len(span) < FEWEST_WINDOWS * size or len(span) * timeline._width <= DAY:
+    now = snapshot(buckets_within(timeline, range(stop - size, stop))[1], False)
+    span = _baseline_buckets(grid, baseline, stop - size, size)
+    if len(span) < FEWEST_WINDOWS * size or len(span) * grid.width <= DAY:
         raise ValueError(f"the baseline must span {FEWEST_WINDOWS} windows, and more than a day")
-    buckets, packed = timeline._within(span)
-    states = np.frombuffer(packed, STATE)
+    buckets, states = buckets_within(timeline, span)
 
     # One cell per baseline window: a row per day, a column per slot. Ours is slot 0.
     slots = max(1, DAY // seconds)
@@ -96,7 +98,7 @@ def check(
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         noise, kept = _fit_noise(cells.astype(float).reshape(4, len(days), slots))
         ours = (slot == 0) & kept[day, 0]
-        usual = snapshot(states[ours].tobytes(), False)
+        usual = snapshot(states[ours])
         if min(now.n, usual.n) < FEWEST_ROWS or noise.windows < FEWEST_WINDOWS:
             return Check("not enough data", None, math.nan, now, usual)
         u, margin = 1 / now.n + 1 / usual.n, math.log1p(min_rise)
@@ -107,7 +109,7 @@ def check(
         mae_rise = np.log(now.mae) - np.log(usual.mae) - margin / 2
         detectable = float(np.expm1(margin + 2 * mae_limit))
     if rise > 0 and (mae_rise > mae_limit or rise > mse_limit):
-        growth = np.subtract(now._mse_parts(), usual._mse_parts())
+        growth = np.subtract(mse_parts(now), mse_parts(usual))
         causes: tuple[Cause, ...] = ("offset", "gain", "noise")
         return Check("degraded", causes[int(growth.argmax())], detectable, now, usual)
     return Check(
@@ -121,18 +123,15 @@ def baseline_seconds(window: int) -> int:
 
 
 def _baseline_buckets(
-    timeline: Timeline, baseline: Duration | tuple[object, object], window_start: int, size: int
+    grid: Grid, baseline: Duration | tuple[object, object], window_start: int, size: int
 ) -> range:
     """Whole windows only, in step with the one being checked."""
     if not isinstance(baseline, tuple | list):
-        return range(
-            window_start - timeline._count(baseline, "baseline") // size * size, window_start
-        )
+        return range(window_start - grid.count(baseline, "baseline") // size * size, window_start)
     if len(baseline) != 2:
         raise ValueError(f"baseline is {baseline!r:.80}; it must be a duration, or (start, end)")
     start, end = (
-        times.checked_seconds(time, "the baseline's start or end") / timeline._width
-        for time in baseline
+        checked_seconds(time, "the baseline's start or end") / grid.width for time in baseline
     )
     if not start < end:
         raise ValueError("the baseline must start before it ends")
@@ -187,10 +186,10 @@ def _noise_of(cells: Floats) -> tuple[_Noise, Floats]:
 
 
 def _vary_less(
-    now: Accumulator, usual: Accumulator, states: States, days: np.typing.NDArray[np.intp]
+    now: Accumulator, usual: Accumulator, states: StateArray, days: np.typing.NDArray[np.intp]
 ) -> bool:
     """Whether 1 − R² is half as large again as usual, with errors about as they were."""
-    windows = [snapshot(states[days == day].tobytes(), False) for day in np.unique(days)]
+    windows = [snapshot(states[days == day]) for day in np.unique(days)]
     variance = float(np.median([w.m2_true / w.weight for w in windows if w.n]))
     if not (variance and usual.mse):
         return False

@@ -1,15 +1,15 @@
 """Which of two models on the same rows has the smaller errors."""
 
 import math
-from datetime import timedelta
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streamr2.accumulators.states import STATE, States
-from streamr2.accumulators.stretches import TARGET
-from streamr2.accumulators.timeline import Timeline
-from streamr2.accumulators.times import EPOCH
+from streamr2.accumulators.container import states_at
+from streamr2.accumulators.timeline import Timeline, buckets_in_use
+from streamr2.inputs.grid import Grid
+from streamr2.kernel.state_array import StateArray
+from streamr2.statistics.blocks import TARGET_BLOCKS
 from streamr2.statistics.noise import check_probability, root_spread, student
 
 FEWEST_HOURS = 24
@@ -26,7 +26,8 @@ class Comparison(NamedTuple):
 
     def __str__(self) -> str:
         if math.isnan(self.low):
-            return f"no winner yet: that takes {FEWEST_HOURS} hours and {TARGET} buckets with rows"
+            needed = f"{FEWEST_HOURS} hours and {TARGET_BLOCKS} buckets with rows"
+            return f"no winner yet: that takes {needed}"
         verdict = f"{self.winner} is better" if self.winner else "no winner"
         return (
             f"{verdict}: MSE {self.mse_a:.4g} for a and {self.mse_b:.4g} for b, "
@@ -41,11 +42,12 @@ def compare(timeline_a: Timeline, timeline_b: Timeline, alpha: float = 0.05) -> 
         raise TypeError("compare takes two Timelines")
     if timeline_a.bucket != timeline_b.bucket:
         raise ValueError(f"the buckets differ: {timeline_a.bucket} and {timeline_b.bucket}")
-    buckets = np.union1d(timeline_a._in_use(), timeline_b._in_use()).astype(np.int64)
-    a, b = (np.frombuffer(t._gather(buckets.tolist()), STATE) for t in (timeline_a, timeline_b))
+    grid = Grid(timeline_a.bucket)
+    buckets = np.union1d(buckets_in_use(timeline_a), buckets_in_use(timeline_b)).astype(np.int64)
+    a, b = (states_at(t, buckets.tolist()) for t in (timeline_a, timeline_b))
     if (unlike := ~_same_targets(a, b)).any():
         i = int(unlike.argmax())
-        start = EPOCH + timedelta(seconds=int(buckets[i]) * timeline_a._width)
+        start = grid.start(buckets[i])
         how = (
             f"{a['n'][i]} and {b['n'][i]} rows"
             if a["n"][i] != b["n"][i]
@@ -53,16 +55,16 @@ def compare(timeline_a: Timeline, timeline_b: Timeline, alpha: float = 0.05) -> 
         )
         raise ValueError(f"the timelines must hold the same rows, but at {start} they have {how}")
     used = a["n"] > 0
-    buckets, pairs = buckets[used], np.stack([a[used], b[used]], axis=1)
-    hours = (int(np.ptp(buckets)) + 1) * timeline_a._width / 3600 if len(buckets) else 0
+    buckets = buckets[used]
+    hours = (int(np.ptp(buckets)) + 1) * grid.width / 3600 if len(buckets) else 0
     z = math.nan
-    if hours >= FEWEST_HOURS and len(buckets) >= TARGET:
+    if hours >= FEWEST_HOURS and len(buckets) >= TARGET_BLOCKS:
         x = hours / 3  # a mixture bound, tightest in the first days
         z = math.sqrt((1 + 1 / x) * math.log((1 + x) / alpha**2))
-    return paired(pairs, z)
+    return paired(a[used], b[used], z)
 
 
-def _same_targets(a: States, b: States) -> np.typing.NDArray[np.bool_]:
+def _same_targets(a: StateArray, b: StateArray) -> np.typing.NDArray[np.bool_]:
     gap = (a["mean_true"] - b["mean_true"]) + (a["mean_true_low"] - b["mean_true_low"])
     return (  # type: ignore[no-any-return]
         (a["n"] == b["n"])
@@ -72,14 +74,14 @@ def _same_targets(a: States, b: States) -> np.typing.NDArray[np.bool_]:
     )
 
 
-def paired(pairs: States, z: float) -> Comparison:
-    """Compare consecutive pairs of states, of shape (n, 2), at `z` standard errors."""
-    count = min(TARGET, len(pairs))
+def paired(a: StateArray, b: StateArray, z: float) -> Comparison:
+    """Compare two models' states of the same consecutive stretches, at `z` standard errors."""
+    count = min(TARGET_BLOCKS, len(a))
     if not count:
         return Comparison(None, math.nan, math.nan, math.nan, math.nan)
-    starts = np.arange(count) * len(pairs) // count
-    weights = np.add.reduceat(pairs["weight"][:, 0], starts)
-    shares = np.add.reduceat(pairs["sse"], starts) / weights.sum()
+    starts = np.arange(count) * len(a) // count
+    weights = np.add.reduceat(a["weight"], starts)
+    shares = np.add.reduceat(np.column_stack([a["sse"], b["sse"]]), starts) / weights.sum()
     mse_a, mse_b = map(float, shares.sum(axis=0))
     difference = mse_a - mse_b
     half = math.nan

@@ -10,23 +10,28 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from streamr2.accumulators import timeline as timelines
 from streamr2.accumulators.accumulator import Accumulator
-from streamr2.accumulators.columns import Floats
-from streamr2.accumulators.states import STATE, States
 from streamr2.accumulators.timeline import Timeline
-from streamr2.accumulators.times import DAY, EPOCH
+from streamr2.inputs.columns import Floats
+from streamr2.inputs.grid import Grid
+from streamr2.inputs.times import DAY, EPOCH
+from streamr2.kernel.state_array import StateArray
+from streamr2.saving.fields import Records
+from streamr2.saving.layouts import STATE_1
 from streamr2.statistics.checks import FEWEST_ROWS, Cause, Check, baseline_seconds, check
 
 SETTLED = 0.98  # of the usual coverage
 ARRIVING = 0.85  # whatever the delays' shape, this share comes within the time that is waited
+# The record of the monitor's schema version 1.
 # `delay` sums the seconds from each prediction to its label.
 BUCKET = np.dtype(
     [
-        ("bucket", "i8"),
-        ("predicted", "i8"),
-        ("delay", "f8"),
-        ("delay_squared", "f8"),
-        ("state", STATE),
+        ("bucket", "<i8"),
+        ("predicted", "<i8"),
+        ("delay", "<f8"),
+        ("delay_squared", "<f8"),
+        ("state", STATE_1),
     ]
 )
 Status = Literal["ok", "degraded", "labels stalled", "not enough data"]
@@ -54,22 +59,21 @@ class Health(NamedTuple):
         return f"{self.check} ({where})"
 
 
-def labelled(records: States) -> Floats:
+def labelled(records: Records) -> Floats:
     return np.add(records["state"]["n"], records["state"]["n_skipped"], dtype=float)  # type: ignore[no-any-return]
 
 
-def timeline_of(records: States, width: int) -> Timeline:
-    timeline = Timeline(f"{width}s")
+def timeline_of(records: Records, width: int) -> Timeline:
     # As plain words, which NumPy copies several times as fast as nested records.
-    states = records.view(np.int64).reshape(-1, BUCKET.itemsize // 8)[:, -STATE.itemsize // 8 :]
-    timeline._absorb(records["bucket"].tolist(), states.tobytes())
-    return timeline
+    words = records.view("<i8").reshape(-1, BUCKET.itemsize // 8)[:, -STATE_1.itemsize // 8 :]
+    states = StateArray.from_records(words.copy().view(STATE_1).ravel())
+    return timelines.timeline_of(Grid(f"{width}s"), records["bucket"].tolist(), states)
 
 
 class _Labels:
     """How far the labels have come. An age counts buckets back from the newest."""
 
-    def __init__(self, records: States, stop: int, width: int, size: int) -> None:
+    def __init__(self, records: Records, stop: int, width: int, size: int) -> None:
         self.size, self.day, self.width = size, max(size, DAY // width), width
         age = stop - 1 - records["bucket"]
         self.oldest = int(age.max())
@@ -113,7 +117,7 @@ class _Labels:
         return ages[1:][np.cumprod(abs(came[1:] - came[0]) < self.size / 2) > 0].tolist()  # type: ignore[no-any-return]
 
 
-def health(records: States, width: int, size: int, now: float) -> Health:
+def health(records: Records, width: int, size: int, now: float) -> Health:
     """Judge windows of `size` buckets, each `width` seconds wide, from records up to `now`."""
     stop, length = -(-math.ceil(now) // width), timedelta(seconds=size * width)
     labels, timeline = _Labels(records, stop, width, size), timeline_of(records, width)

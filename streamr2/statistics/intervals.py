@@ -7,11 +7,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from streamr2.accumulators.accumulator import Accumulator, snapshot
-from streamr2.accumulators.stretches import TARGET, regroup
+from streamr2.kernel.metrics import METRICS
+from streamr2.kernel.state_array import StateArray
+from streamr2.statistics.blocks import TARGET_BLOCKS, into_blocks
 from streamr2.statistics.noise import check_probability, normal_quantile, root_spread, student
 
 FEWEST_BLOCKS = 10
-TITLES = {"r2": "R²", "mse": "MSE", "rmse": "RMSE"}
+COVERED = ("r2", "mse", "rmse")
 
 
 class _Bounds(NamedTuple):
@@ -25,6 +27,13 @@ class Interval(_Bounds):
     metric = "r2"
     level = 0.95
 
+    def _replace(self, **changes: float) -> "Interval":
+        changed = Interval(*_Bounds(*self)._replace(**changes))
+        vars(changed).update(vars(self))
+        return changed
+
+    __replace__ = _replace  # for copy.replace
+
     def __str__(self) -> str:
         if math.isnan(self.low):
             return f"no interval: it needs {FEWEST_BLOCKS} blocks with errors and a varying target"
@@ -32,7 +41,7 @@ class Interval(_Bounds):
             (d for d in range(4, 17) if f"{self.low:.{d - 1}g}" != f"{self.high:.{d - 1}g}"), 4
         )
         bounds = f"between {self.low:.{digits}g} and {self.high:.{digits}g}"
-        return f"{TITLES[self.metric]} is {bounds}, with {100 * self.level:g}% confidence"
+        return f"{METRICS[self.metric].title} is {bounds}, with {100 * self.level:g}% confidence"
 
 
 def interval(
@@ -41,15 +50,17 @@ def interval(
     level: float = 0.95,
 ) -> Interval:
     """An interval for a metric, from the states of consecutive blocks of rows in time order."""
-    if metric not in TITLES:
-        raise ValueError(f"metric is {metric!r}; it must be one of {', '.join(TITLES)}")
+    if metric not in COVERED:
+        raise ValueError(f"metric is {metric!r}; it must be one of {', '.join(COVERED)}")
     check_probability("level", level)
     if not isinstance(blocks, Iterable):
         raise TypeError("blocks must be Accumulators, or a Grouped such as timeline.series(...)")
     states = list(blocks.values() if isinstance(blocks, Mapping) else blocks)
     if not all(isinstance(state, Accumulator) for state in states):
         raise TypeError("every block must be an Accumulator")
-    low, high = _jackknife([state._packed() for state in states if state.n], metric, level)
+    low, high = _jackknife(
+        StateArray.joined([StateArray.of(s) for s in states if s.n]), metric, level
+    )
     result = Interval(
         *{"r2": (1 - high, 1 - low), "mse": (low, high), "rmse": (low**0.5, high**0.5)}[metric]
     )
@@ -57,15 +68,13 @@ def interval(
     return result
 
 
-def _jackknife(packed: list[bytes], metric: str, level: float) -> tuple[float, float]:
+def _jackknife(states: StateArray, metric: str, level: float) -> tuple[float, float]:
     """Bounds on MSE or 1 − R², by leaving out one block at a time, on a log scale."""
-    packed = regroup(packed, TARGET)
-    count = len(packed)
+    blocks = into_blocks(states, TARGET_BLOCKS)
+    count = len(blocks)
     if count < FEWEST_BLOCKS:
         return math.nan, math.nan
-    whole, *others = (
-        snapshot(b"".join(packed[:j] + packed[j + 1 :]), False) for j in [count, *range(count)]
-    )
+    whole, *others = (snapshot(blocks[np.arange(count) != j]) for j in [count, *range(count)])
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         logs = np.log(
             [(s.sse, s.m2_true if metric == "r2" else s.weight) for s in (whole, *others)]

@@ -2,7 +2,7 @@
 
 import math
 
-from streamr2.accumulators.columns import Floats
+from streamr2.inputs.columns import Floats
 
 
 def normal_quantile(probability: float) -> float:

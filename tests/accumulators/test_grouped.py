@@ -11,7 +11,7 @@ import pytest
 from oracle import P, Y
 
 import streamr2 as sr
-from streamr2.accumulators import batch
+from streamr2.kernel import threads as threading
 
 TEXT = ["b", "a", None, "b", "a", "b"]
 WHOLE = [7, -(2**53), None, 7, -(2**53), 7]
@@ -126,7 +126,7 @@ def test_a_large_batch_gives_the_same_bits_on_any_threads(holder, groups, monkey
     keys, (y, p, w) = rng.integers(groups, size=900_000) << 40, rng.random((3, 900_000))
     results = []
     for threads in (1, 3):
-        monkeypatch.setattr(batch, "thread_limit", lambda threads=threads: threads)
+        monkeypatch.setattr(threading, "thread_limit", lambda threads=threads: threads)
         results.append(grouped(holder(keys), y, p, w))
     assert pickle.dumps(results[0]) == pickle.dumps(results[1])
     for key in list(results[0])[-3:]:

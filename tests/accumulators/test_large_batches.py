@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from oracle import assert_exact
 
 import streamr2 as sr
-from streamr2.accumulators import batch
+from streamr2.kernel import threads as threading
 
 
 @pytest.fixture(scope="module")
@@ -51,14 +51,14 @@ def test_a_constant_stays_constant_through_blocks_and_threads(each_kernel, milli
 def test_the_bits_do_not_depend_on_the_number_of_threads(million, monkeypatch):
     results = []
     for threads in (1, 2, 3):
-        monkeypatch.setattr(batch, "thread_limit", lambda threads=threads: threads)
+        monkeypatch.setattr(threading, "thread_limit", lambda threads=threads: threads)
         results.append(sr.score(*million).to_dict())
     assert results[0] == results[1] == results[2]
 
 
 def test_omp_num_threads_is_honoured(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert batch.in_threads(lambda *span: span, 100, per_thread=1) == [(0, 100)]
+    assert threading.in_threads(lambda *span: span, 100, per_thread=1) == [(0, 100)]
 
 
 def test_a_bad_row_in_another_thread_is_named(million):

@@ -108,3 +108,14 @@ def test_mistakes_are_named(call, message):
 def test_a_batch_that_is_no_matrix_of_numbers_is_refused_in_words(batch, complaint):
     with pytest.raises(ValueError, match=complaint):
         sr.MultiOutput().update_many(batch, batch)
+
+
+@pytest.mark.parametrize(
+    "other", [[1, 2, 3], [1.0, 2.0, 3.0], np.float32([1, 2, 3]), [True, False, True]]
+)
+@pytest.mark.parametrize("kind", ["category", "Int64", "Float32", "int64[pyarrow]"])
+def test_a_gap_in_a_small_frame_stays_a_gap(kind, other):
+    frame = pd.DataFrame({"a": pd.Series([1, None, 3], dtype=object).astype(kind), "b": other})
+    outputs = sr.MultiOutput(nan_policy="omit")
+    outputs.update_many(frame, frame)
+    assert (outputs[0].n, outputs[0].mean_true) == (2, 2)

@@ -98,3 +98,9 @@ def test_a_snapshot_is_frozen_and_merges_but_a_window_does_not(window):
 def test_a_bad_size_is_refused(kind, size):
     with pytest.raises(ValueError, match=r"size|half_life"):
         kind(size)
+
+
+@pytest.mark.parametrize("window", [sr.Rolling, sr.Decaying])
+def test_a_duration_is_not_a_number_of_rows(window):
+    with pytest.raises(ValueError, match=r"timedelta64.*number of rows"):
+        window(np.timedelta64(5, "m"))

@@ -11,7 +11,7 @@ import pytest
 from oracle import P, Y
 
 import streamr2 as sr
-from streamr2.cli.sample import SIZE
+from streamr2.evaluation.sample import SIZE
 from streamr2.plot import plot
 
 LOG = "t,k,y,p,q\n" + "".join(

@@ -149,3 +149,8 @@ def test_compare_needs_the_same_rows_and_a_day():
     for other in (timeline_of(TIMES, Y, P, ~LAST), timeline_of(TIMES, Y + LAST, P)):
         with pytest.raises(ValueError, match="same rows, but at 1970-01-15 23:"):
             sr.compare(a, other)
+
+
+def test_a_changed_interval_keeps_its_metric_and_level():
+    changed = sr.interval(timeline_of(TIMES, Y, P).series("1d"), "mse", 0.9)._replace(low=0)
+    assert str(changed) == f"MSE is between 0 and {changed.high:.4g}, with 90% confidence"

@@ -1,0 +1,111 @@
+"""The inside of Decaying."""
+
+import cython
+from cython import Py_ssize_t, double
+from cython.cimports.libc.math import exp2
+from cython.cimports.streamr2.accumulators.stores.running import Running
+from cython.cimports.streamr2.inputs.rows import Row, admit
+from cython.cimports.streamr2.kernel.state import (
+    COUNTED,
+    State,
+    add_row,
+    is_safe,
+    merge,
+    overflow,
+    row_magnitude,
+    scale,
+)
+from cython.cimports.streamr2.kernel.state_array import StateArray, copied_states
+
+# Half-lives after which the old rows' weights are brought up to date, before new ones grow large.
+SETTLE_AFTER = cython.declare(double, 8)
+
+
+@cython.cclass
+class Fading(Running):
+    """Decay by giving new rows more weight, so that old ones are not rounded again at every row.
+
+    `state` has the weights as they stood `age` rows ago.
+    """
+
+    _half_life = cython.declare(double, visibility="public")
+    age: cython.longlong
+    present: State
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def count(self, y_true: double, y_pred: double, weight: double) -> cython.int:
+        state = cython.address(self.state)
+        if not is_safe(row_magnitude(y_true, y_pred, weight)):
+            overflow()
+        self.age += 1
+        if self.age > SETTLE_AFTER * self._half_life:
+            self.settle()
+        weight *= exp2(self.age / self._half_life)
+        return add_row(state, state, y_true, y_pred, weight) or overflow()
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def settle(self) -> cython.void:
+        self.state = self.read()[0]
+        self.age = 0
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def read(self) -> cython.pointer[State]:
+        if self.age == 0:
+            return cython.address(self.state)
+        present = cython.address(self.present)
+        scale(present, cython.address(self.state), exp2(-self.age / self._half_life))
+        return present
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def merge_later(self, added: State, lag: cython.longlong) -> cython.int:
+        """Merge in later rows, whose weights are as they stood `lag` rows before their end."""
+        state = cython.address(self.state)
+        self.age += added.n
+        if self.age > SETTLE_AFTER * self._half_life:
+            self.settle()
+        if added.n:
+            growth: double = exp2((self.age - lag) / self._half_life)
+            scale(cython.address(added), cython.address(added), growth)
+        return merge(state, state, cython.address(added)) or overflow()
+
+    def _append(self, later: Fading) -> None:
+        self.merge_later(later.read()[0], 0)
+
+    def _weigh(
+        self,
+        y_true: cython.const[double][:],
+        y_pred: cython.const[double][:],
+        weight: cython.const[double][:] | None,
+        first: Py_ssize_t,
+        run: Py_ssize_t,
+        out: double[::1],
+    ) -> None:
+        """Check the rows, and write weights that grow with each counted row of a run."""
+        step: double = exp2(1 / self._half_life)
+        for piece in range((len(out) + run - 1) // run):
+            growth: double = 1
+            for i in range(piece * run, min((piece + 1) * run, out.shape[0])):
+                w: double = 1.0 if weight is None else weight[i]
+                out[i] = w * growth
+                if w > 0 and is_safe(row_magnitude(y_true[i], y_pred[i], w)):
+                    growth *= step
+                else:
+                    row: Row = Row(y_true[i], y_pred[i], w)
+                    if admit(cython.address(row), self._omit, first + i) == COUNTED:
+                        overflow()
+
+    def _append_runs(self, runs: StateArray) -> None:
+        for i in range(runs.count):
+            self.merge_later(runs.states[i], runs.states[i].n - 1)
+
+    def _contents(self) -> tuple[StateArray, int]:
+        return copied_states(cython.address(self.state), 1), self.age
+
+    def _resume(self, age: cython.longlong) -> None:
+        if not 0 <= age <= min(SETTLE_AFTER * self._half_life, self.state.n):
+            raise ValueError("its age is out of range")
+        self.age = age

@@ -1,0 +1,22 @@
+from typing_extensions import disjoint_base
+
+from streamr2.accumulators.stores.running import Running
+from streamr2.inputs.columns import Floats
+from streamr2.kernel.state_array import StateArray
+
+@disjoint_base
+class Fading(Running):
+    _half_life: float
+    def _append(self, later: Fading) -> None: ...
+    def _weigh(
+        self,
+        y_true: Floats,
+        y_pred: Floats,
+        weight: Floats | None,
+        first: int,
+        run: int,
+        out: Floats,
+    ) -> None: ...
+    def _append_runs(self, runs: StateArray) -> None: ...
+    def _contents(self) -> tuple[StateArray, int]: ...
+    def _resume(self, age: int) -> None: ...

@@ -1,0 +1,1 @@
+"""Scores whole tables and files, and presents the results."""

@@ -1,0 +1,13 @@
+"""How each kind of table is read. A module here is loaded when its first table comes."""
+
+from importlib import import_module
+from types import ModuleType
+
+from streamr2.inputs.libraries import library_of
+
+OWN_ENGINE = {"dask": "dask", "pyspark": "spark", "duckdb": "duckdb", "_duckdb": "duckdb"}
+
+
+def engine_for(table: object) -> ModuleType:
+    """A module whose `score_table(table, job)` reads it."""
+    return import_module(f"{__name__}.{OWN_ENGINE.get(library_of(type(table)), 'frames')}")

@@ -1,0 +1,63 @@
+"""Tables in this process: frames are read in place, lazy ones and streams batch by batch."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from streamr2.evaluation.job import Job
+from streamr2.inputs.extras import require
+from streamr2.inputs.libraries import adapter_for, library_of
+
+STREAM_ROWS = 1 << 18
+MOST_BATCHES = 1000  # joined at once
+
+
+def score_table(table: Any, job: Job) -> Any:
+    if library_of(type(table)) == "polars" and hasattr(type(table), "collect"):
+        return job.score(_collected(table, job))
+    if (
+        len(getattr(table, "shape", ())) == 2
+        and (names := adapter_for(table).names(table)) is not None
+    ):
+        return job.score([{name: table[name] for name in job.names(names)}])
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise TypeError(f"cannot read a {type(table).__name__} as a table; score() takes columns")
+    require("tables", "pyarrow")
+    from pyarrow import RecordBatchReader
+
+    if isinstance(table, RecordBatchReader):
+        return _score_stream(table, job)
+    with RecordBatchReader.from_stream(table) as stream:
+        return _score_stream(stream, job)
+
+
+def _collected(frame: Any, job: Job) -> Any:
+    if not hasattr(frame, "collect_batches"):
+        raise TypeError(
+            "a lazy frame needs Polars 1.34 or later; upgrade it, or pass frame.collect()"
+        )
+    polars = sys.modules["polars"]
+    held = frame.collect_schema().names()
+    # By place, since Polars takes a name such as ^y$ or * for a pattern.
+    chosen = frame.select(polars.nth([held.index(name) for name in job.names(held)]))
+    return chosen.collect_batches(chunk_size=STREAM_ROWS)
+
+
+def _score_stream(stream: Any, job: Job) -> Any:
+    names = job.names(stream.schema.names)
+    return job.score(gathered(batch.select(names) for batch in stream))
+
+
+def gathered(batches: Iterable[Any], most: int = STREAM_ROWS) -> Iterator[Any]:
+    """Small Arrow batches joined into tables, so that each pays for its groups less often."""
+    from pyarrow import Table
+
+    held, rows = [], 0
+    for batch in batches:
+        held.append(batch)
+        rows += len(batch)
+        if rows >= most or len(held) >= MOST_BATCHES:
+            yield Table.from_batches(held)
+            held, rows = [], 0
+    if held:
+        yield Table.from_batches(held)

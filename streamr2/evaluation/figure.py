@@ -1,0 +1,196 @@
+"""The figure: a scorecard's numbers, and a sample's points."""
+
+import io
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from streamr2.accumulators.accumulator import Accumulator
+from streamr2.evaluation.sample import Sample
+from streamr2.evaluation.scorecard import Scorecard
+from streamr2.evaluation.verdicts import degraded_periods
+from streamr2.inputs.keys import natural
+from streamr2.inputs.text import label, shortened
+
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a"]
+LOSSES = {"offset": "#762a83", "gain": "#e6ab02", "noise": "#bbbbbb"}
+HOLLOW: Any = {"marker": "o", "fillstyle": "none", "markeredgewidth": 0.6}
+DEGRADED = {"marker": "s", "markersize": 10, "fillstyle": "none", "color": "#c00000", "ls": ""}
+ABOVE: Any = {
+    "loc": "lower right",
+    "bbox_to_anchor": (1, 1),
+    "borderaxespad": 0,
+    "columnspacing": 1,
+}
+MOST_GROUPS = 25
+FLOOR = -1.0  # lower R² is drawn here, or one bad period would flatten the rest
+STYLE: Any = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "font.size": 9,
+    "legend.frameon": False,
+    "text.usetex": False,
+}
+
+
+class ShownFigure(Figure):
+    def _repr_png_(self) -> bytes:
+        """Lets a notebook show the figure, though pyplot never saw it."""
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+def draw(card: Scorecard, sample: Sample) -> Figure:
+    with matplotlib.rc_context(STYLE):
+        figure = ShownFigure(figsize=(12, 7.5), dpi=110, layout="constrained")
+        (a, b), (c, d) = figure.subplots(2, 2, width_ratios=[3, 2])
+        over_time(a, card, sample)
+        against_actual(b, card, sample)
+        breakdown(c, card)
+        losses(d, card)
+        if card.columns.every or not (card.columns.by or card.columns.time):
+            limits = [*a.get_xlim(), *c.get_xlim()]
+            for axes in (a, c):
+                axes.set_xlim(min(limits), max(limits))
+        names = [card.columns.true, *card.cells]
+        colours = ["black", *map(colour, range(len(card.cells)))]
+        handles = [Line2D([], [], color=c, linewidth=3) for c in colours]
+        figure.legend(
+            handles, map(name, names), loc="outside upper center", ncols=min(6, len(names))
+        )
+    return figure
+
+
+def colour(model: int) -> str:
+    return COLOURS[model % len(COLOURS)]
+
+
+def name(key: object) -> str:
+    """Short, and never taken for mathtext."""
+    return shortened(label(key), 20).replace("$", r"\$")
+
+
+def as_dates(axes: Axes, seconds: Any) -> Any:
+    from matplotlib.dates import ConciseDateFormatter
+
+    axes.xaxis_date()
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+    axes.set_xlabel("time (UTC)")
+    # Matplotlib's margins must stay within the years 1 to 9999.
+    return (np.clip(seconds, -3e10, 2e11) * 1000).astype("M8[ms]")
+
+
+def over_time(axes: Axes, card: Scorecard, sample: Sample) -> None:
+    _, place, actual, *predictions = sample.rows[np.argsort(sample.rows[:, 1], kind="stable")].T
+    # Lines would join rows that are not neighbours.
+    joined = len(place) > sample.seen / 2 and len(np.unique(place)) == len(place) > 1
+    joined = joined and np.abs(np.diff(actual)).mean() < 0.8 * actual.std()  # else a thicket
+    dots = {"linestyle": "", "marker": ".", "markersize": 2.5 if len(place) > 200 else 8}
+    look: Any = {"linewidth": 0.8} if joined else dots
+    axes.set(xlabel="row", ylabel=name(card.columns.true))
+    if card.columns.time:
+        place = as_dates(axes, place)
+    for i, predicted in enumerate(predictions):
+        axes.plot(place, predicted, color=colour(i), alpha=0.8, **look)
+    axes.plot(place, actual, color="black", **look)
+    shown = f" ({len(place):,} of {sample.seen:,} rows)" if len(place) < sample.seen else ""
+    axes.set_title(f"Actual and predicted{shown}")
+
+
+def against_actual(axes: Axes, card: Scorecard, sample: Sample) -> None:
+    _, _, actual, *predictions = sample.rows.T
+    for i, (predicted, total) in enumerate(zip(predictions, card.totals().values(), strict=True)):
+        size = 7 if len(actual) > 200 else 20
+        axes.scatter(actual, predicted, s=size, color=colour(i), alpha=0.35, linewidths=0)
+        why, known = total.diagnose(), predicted[np.isfinite(predicted)]
+        if len(known):
+            ends = np.array([known.min(), known.max()])
+            axes.plot(why.gain * ends + why.offset, ends, color=colour(i), linestyle="--")
+    low, high = axes.get_xlim()
+    bottom, top = axes.get_ylim()
+    limits = min(low, bottom), max(high, top)
+    axes.plot(limits, limits, color="black", linewidth=0.8)
+    axes.set(xlim=limits, ylim=limits, xlabel="actual", ylabel="predicted")
+    axes.locator_params(nbins=6)
+    axes.set_title("Predicted against actual")
+    keys = [
+        Line2D([], [], color="black", linewidth=0.8),
+        Line2D([], [], color="grey", linestyle="--"),
+    ]
+    axes.legend(keys, ["perfect", "best offset and gain"], loc="upper left")
+
+
+def breakdown_series(axes: Axes, card: Scorecard) -> tuple[list[Any], Any, list[list[Accumulator]]]:
+    """The keys, their places on the axis, and each model's states.
+
+    By period if there are periods, else by group, else by stretch of rows.
+    """
+    every, by = card.columns.every, card.columns.by
+    axes.set_title(f"R² and r² per {every or (name(by) if by else 'stretch of rows')}")
+    if not (every or by):
+        series = [card.stretches.series(i) for i in range(len(card.cells))]
+        sizes = np.array([state.n + state.n_skipped for state in series[0]])
+        axes.set_xlabel("row")
+        return [], sizes.cumsum() - sizes / 2, series
+    margins = [card.margin(model, 1 if every else 0) for model in card.cells]
+    keys = sorted((key for key in margins[0] if key is not None or not every), key=natural)
+    if every:
+        places = as_dates(axes, np.array([key.timestamp() for key in keys]))
+    else:
+        if len(keys) > MOST_GROUPS:
+            axes.set_xlabel(f"the {MOST_GROUPS} lowest of {len(keys):,} groups")
+            keys = [keys[i] for i in np.argsort([margins[0][k].r2 for k in keys])[:MOST_GROUPS]]
+        places = np.arange(len(keys))
+        axes.set_xticks(places, map(name, keys), rotation=45, ha="right", rotation_mode="anchor")
+    return keys, places, [[margin[key] for key in keys] for margin in margins]
+
+
+def breakdown(axes: Axes, card: Scorecard) -> None:
+    keys, places, series = breakdown_series(axes, card)
+    joined = card.columns.every or not card.columns.by  # groups have no order
+    size = 4 if len(places) <= 100 else 1.5
+    looks: dict[str, Any] = {
+        "R²": {"marker": "o", "markersize": size, "linestyle": "-" if joined else ""},
+        "r²": HOLLOW | {"markersize": 1.5 * size, "linestyle": ":" if joined else ""},
+        "R² below −1": {"marker": "v", "markersize": 1.5 * size, "linestyle": ""},
+        "MSE degraded": DEGRADED,
+    }
+    used = set()
+    for i, (model, states) in enumerate(zip(card.cells, series, strict=True)):
+        r2, own = np.array([state.r2 for state in states]), {"color": colour(i), "linewidth": 1}
+        drawn, degraded = np.maximum(r2, FLOOR), degraded_periods(card, model)
+        axes.plot(places, [state.pearson_r2 for state in states], **own | looks["r²"])
+        axes.plot(places, drawn, markevery=list(r2 >= FLOOR), **own | looks["R²"])
+        flagged = np.array([key in degraded for key in keys])
+        for mark, where in (("R² below −1", r2 < FLOOR), ("MSE degraded", flagged)):
+            if where.any():
+                axes.plot(places[where], drawn[where], **own | looks[mark])
+                used.add(mark)
+    shown = [mark for mark in looks if mark in {"R²", "r²", *used}]
+    handles = [Line2D([], [], **{"color": "grey"} | looks[mark]) for mark in shown]
+    axes.legend(handles, shown, ncols=4, **ABOVE)
+
+
+def losses(axes: Axes, card: Scorecard) -> None:
+    diagnoses = [total.diagnose() for total in card.totals().values()]
+    places, left = np.arange(len(diagnoses)), np.zeros(len(diagnoses))
+    for cause, shade in LOSSES.items():
+        widths = np.nan_to_num([getattr(why, f"{cause}_loss") for why in diagnoses], posinf=0)
+        bars = axes.barh(places, widths, 0.55, left, color=shade, label=cause)
+        left = left + widths
+    scores = ["R² undefined" if np.isnan(why.r2) else f"R² {why.r2:.4g}" for why in diagnoses]
+    axes.bar_label(bars, scores, padding=4)
+    axes.set_yticks(places, map(name, card.cells))
+    margin = max(0.5, (4 - len(places)) / 2)
+    axes.set(
+        xlim=(0, 1.25 * left.max() or 1), ylim=(len(places) - 1 + margin, -margin), xlabel="1 − R²"
+    )
+    axes.set_title("What R² is lost to")
+    axes.legend(ncols=3, handlelength=1, **ABOVE)

@@ -1,0 +1,1 @@
+"""Users' values to numbers, keys and times."""

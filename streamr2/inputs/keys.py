@@ -1,0 +1,76 @@
+"""What counts as a key, and how keys are sorted."""
+
+import re
+import reprlib
+from datetime import UTC, date, datetime, timezone
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from streamr2.inputs.errors import InputError
+from streamr2.inputs.scalars import is_null
+
+Key = str | int | bool | date | datetime | tuple["Key", ...] | None
+PLAIN = {str, int, bool, type(None)}
+PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+DIGITS = re.compile(r"\d+")
+MOST_DIGITS = 76  # of Arrow's widest decimal
+
+
+def as_key(value: Any, name: str, row: int | None = None) -> Key:
+    """The plain Python form of a key, under which it is kept and looked up."""
+    if type(value) in PLAIN:
+        return value  # type: ignore[no-any-return]
+    if is_null(value):
+        return None
+    if isinstance(value, tuple):
+        return tuple(as_key(part, name, row) for part in value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float | np.floating):
+        if value != value:
+            return None
+        if value.is_integer() and abs(float(value)) <= 2**53:  # integers turn float beside a NaN
+            return int(value)
+    elif isinstance(value, Decimal):  # as databases hold ids
+        if value.is_nan():
+            return None
+        if value.is_finite() and value.adjusted() < MOST_DIGITS and value == int(value):
+            return int(value)
+    elif isinstance(value, datetime):
+        if not getattr(value, "nanosecond", 0):
+            # With their zone kept, the two 02:30s of a clock change would compare equal.
+            offset = value.utcoffset()
+            zone = None if offset is None else timezone(offset)
+            return datetime.combine(value.date(), value.time().replace(fold=0), zone)
+    elif isinstance(value, date):
+        return date(value.year, value.month, value.day)
+    elif isinstance(value, np.datetime64):
+        moment = value.astype("M8[us]") if isinstance(value.item(), int) else value
+        if np.isnat(value) or (moment == value and isinstance(moment.item(), date)):
+            return moment.item()  # type: ignore[no-any-return]
+    elif hasattr(value, "as_py"):  # an Arrow scalar
+        return as_key(value.as_py(), name, row)
+    elif getattr(value, "shape", None) == () and not isinstance(value, np.timedelta64):
+        return as_key(value[()] if isinstance(value, np.ndarray) else value.item(), name, row)
+    raise InputError(
+        name,
+        row,
+        f"is {reprlib.repr(value)} ({type(value).__name__}); a key is a str, int, bool, "
+        "date, datetime (to the microsecond), None, or a tuple of those; convert others to text",
+    )
+
+
+def natural(key: object) -> tuple[Any, ...]:
+    """A sort key: numbers by value, then text with part-2 before part-10, times, and None."""
+    if isinstance(key, datetime):
+        return 2, key.replace(tzinfo=key.tzinfo or UTC), repr(key)
+    if key is None:
+        return (3,)
+    text = str(key)
+    if PLAIN_NUMBER.fullmatch(text):
+        return 0, float(text), repr(key)
+    return 1, DIGITS.sub(lambda digits: digits[0].zfill(20), text.casefold()), repr(key)

@@ -1,0 +1,1 @@
+cdef object plain_key(object key, Py_ssize_t position)

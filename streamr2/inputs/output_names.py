@@ -1,0 +1,73 @@
+"""Pairs a model's outputs by name, where the actual values and the predictions carry names."""
+
+from typing import Any, NamedTuple
+
+from streamr2.inputs.libraries import adapter_for
+
+Names = list[Any] | None
+Order = list[int] | None  # the place of each output among those that came; None is as they came
+
+
+class OutputNames(NamedTuple):
+    true: Names = None
+    pred: Names = None
+
+    def arrange(self, came: "OutputNames") -> tuple["OutputNames", Order, Order]:
+        """The names from now on, and the order that brings each side of `came` into line."""
+        true_places = _places(came.true, self.true, self.pred)
+        true = came.true if true_places is None else picked(came.true, true_places)
+        pred_places = _places(came.pred, true, self.pred, self.true)
+        pred = came.pred if pred_places is None else picked(came.pred, pred_places)
+        true_order, pred_order = map(_unless_in_order, (true_places, pred_places))
+        paired = _places(came.pred, came.true) is not None
+        if (true_order or pred_order) and None in (true_places, pred_places) and not paired:
+            side, other, names = (
+                ("y_true", "y_pred", true) if true_order else ("y_pred", "y_true", pred)
+            )
+            raise ValueError(
+                f"{side} has its columns in another order than before, and {other} has no names "
+                f"to follow it by; give both in the order {names!r:.300}"
+            )
+        return OutputNames(self.true or true, self.pred or pred), true_order, pred_order
+
+    def arrange_paired(self, came: "OutputNames") -> tuple["OutputNames", Order]:
+        """The same for outputs that are paired already, so that either side's names will do."""
+        order = _unless_in_order(_places(came.true, *self) or _places(came.pred, *self[::-1]))
+        true, pred = (names and picked(names, order) for names in came)
+        return OutputNames(self.true or true, self.pred or pred), order
+
+
+def names_of(values: Any, is_row: bool) -> Names:
+    """Those of a frame's columns; or of the values in a row, or in each of a list of rows."""
+    if type(values) in (list, tuple):
+        names = names_of(values[0], is_row=True) if values and not is_row else None
+        if names and any(names_of(row, is_row=True) != names for row in values):
+            raise ValueError("the rows name their values in different orders; make a frame of them")
+        return names
+    is_frame = getattr(values, "ndim", 2) == 2 and not isinstance(values, tuple)
+    names = adapter_for(values).names(values) if is_frame or is_row else None
+    if not names or len(set(names)) < len(names):
+        return None
+    # A row's whole-number labels are more likely an index than names.
+    return names if set(map(type, names)) <= ({str, int} if is_frame else {str}) else None
+
+
+def picked(items: Any, order: Order) -> Any:
+    if order is None:
+        return items
+    return [items[i] for i in order] if type(items) is list else items[order]
+
+
+def _places(names: Names, *known: Names) -> Order:
+    """Where each of the first `known` list that has these very names stands among them."""
+    if names is None:
+        return None
+    for wanted in known:
+        if wanted is not None and set(wanted) == set(names):
+            place = {name: i for i, name in enumerate(names)}
+            return [place[name] for name in wanted]
+    return None
+
+
+def _unless_in_order(order: Order) -> Order:
+    return None if order is None or order == sorted(order) else order

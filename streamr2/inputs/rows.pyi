@@ -1,0 +1,8 @@
+from collections.abc import Iterable
+
+from streamr2.inputs.columns import Floats
+
+def check_rows(
+    y_true: Floats, y_pred: Floats, weight: Floats | None, omit: bool, first: int
+) -> None: ...
+def fill_floats(out: Floats, values: Iterable[object], name: str, first: int) -> None: ...

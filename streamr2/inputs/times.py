@@ -1,0 +1,78 @@
+"""Times, as seconds from 1970."""
+
+import math
+from datetime import UTC, date, datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamr2.inputs.columns import as_floats
+from streamr2.inputs.errors import InputError
+from streamr2.inputs.libraries import adapter_for
+from streamr2.inputs.scalars import MISSING_CAUSE, to_float
+
+HOUR, DAY = 3600, 86_400
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+NAIVE_EPOCH = datetime(1970, 1, 1)
+EARLIEST, LATEST = -62_135_596_800, 253_402_300_800  # the years 1 to 9999
+
+
+def datetime_seconds(time: datetime) -> float:
+    since = time - (NAIVE_EPOCH if time.tzinfo is None else EPOCH)
+    return since.days * DAY + since.seconds + (0.5 if since.microseconds else 0)
+
+
+def epoch_seconds(time: Any) -> float:
+    """NaN if missing. Beside a whole second, the fraction is only good for rounding up or down."""
+    if isinstance(time, datetime) and time == time:  # pandas' NaT is a datetime too
+        return datetime_seconds(time)
+    if isinstance(time, date) and time == time:
+        return (time - EPOCH.date()).days * DAY
+    if isinstance(time, np.datetime64):
+        whole = time.astype("M8[s]")
+        return (
+            math.nan if np.isnat(time) else int(whole.astype(np.int64)) + 0.5 * bool(time != whole)
+        )
+    return to_float(time, "it")
+
+
+def checked_seconds(
+    time: Any, name: str, omit: bool | None = None, row: int | None = None
+) -> float:
+    """With `omit`, a missing time is NaN. Where it is False, the refusal names that way out."""
+    time = time.as_py() if hasattr(time, "as_py") else time  # an Arrow scalar
+    try:
+        seconds = epoch_seconds(time)
+    except ValueError:
+        raise InputError(
+            name, row, f"is {time!r:.40}; a time is epoch seconds, a datetime or a datetime64"
+        ) from None
+    if EARLIEST <= seconds < LATEST or (omit and math.isnan(seconds)):
+        return seconds
+    if math.isnan(seconds):
+        raise InputError(name, row, "is NaN or missing" if omit is None else MISSING_CAUSE)
+    cause = f"is {seconds:.15g} seconds from 1970, outside the years 1 to 9999"
+    for unit, power in (("milliseconds", 3), ("microseconds", 6), ("nanoseconds", 9)):
+        if abs(seconds) < 10 ** (power + 11):
+            raise InputError(name, row, f"{cause}; if it is in {unit}, divide it by 1e{power}")
+    raise InputError(name, row, cause)
+
+
+def column_seconds(piece: Any, first: int, name: str = "times") -> NDArray[Any]:
+    """A slice of a time column in seconds, not yet checked for range. Missing is NaN."""
+    piece = adapter_for(piece).times(piece)
+    if type(piece) is np.ndarray and piece.dtype.kind == "M":
+        per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}.get(piece.dtype.name[11:-1])
+        if per_second and piece.dtype.isnative:  # several times as fast as NumPy's conversion
+            seconds = piece.view(np.int64) // per_second
+        else:
+            seconds = piece.astype("M8[s]").view(np.int64)
+        return np.where(gaps, np.nan, seconds) if (gaps := np.isnat(piece)).any() else seconds
+    if type(piece) is np.ndarray and piece.dtype == np.int64:
+        return piece
+    try:
+        return as_floats(piece, name, first)
+    except ValueError:
+        rows = enumerate(piece, first)
+        return np.array([checked_seconds(time, name, True, i) for i, time in rows], float)

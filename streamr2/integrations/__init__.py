@@ -1,1 +1,0 @@
-"""Bridges to other libraries. Each module imports its own, and nothing here loads by default."""

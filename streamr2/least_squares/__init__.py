@@ -1,0 +1,1 @@
+"""Least squares on a stream, and its fit."""

@@ -1,0 +1,58 @@
+import os
+import shutil
+import sys
+
+import pytest
+from pyspark import TaskContext
+from pyspark.sql import SparkSession
+
+import streamr2 as sr
+from streamr2.evaluation.engines import spark as integration
+
+pytestmark = [
+    pytest.mark.skipif(
+        not (shutil.which("java") or os.environ.get("JAVA_HOME")), reason="Spark needs Java"
+    ),
+    pytest.mark.filterwarnings("default"),
+]
+
+
+@pytest.fixture(scope="module")
+def frame(log):
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    builder = SparkSession.builder.master("local[2,2]")  # two cores, two tries for a task
+    with builder.config(
+        map={"spark.driver.host": "127.0.0.1", "spark.ui.enabled": False}
+    ).getOrCreate() as spark:
+        yield spark.createDataFrame(log.table).repartition(5, "k")  # three keys leave two empty
+
+
+def test_partitions_equal_the_oracle(log, frame, monkeypatch):
+    monkeypatch.setattr(integration, "FAN_IN", 2)
+    log.check(lambda: frame)
+    log.check_refusals(lambda: frame)
+
+
+def test_a_task_that_fails_once_counts_once(log, frame, tmp_path):
+    def fail_once(batches):
+        for batch in batches:
+            yield batch
+            if TaskContext.get().attemptNumber() == 0:
+                (tmp_path / "failed").touch()
+                raise RuntimeError("the first try fails after handing over rows")
+
+    plain = frame.withColumnRenamed("y.true", "y")
+    log.check(lambda: plain.mapInArrow(fail_once, plain.schema).withColumnRenamed("y", "y.true"))
+    assert (tmp_path / "failed").exists()
+
+
+def test_a_frame_without_rows_gives_an_empty_state(frame):
+    assert len(sr.score_table(frame.limit(0), "y.true", "p", by="k")) == 0
+
+
+def test_large_arrow_types_are_scored(log, frame):
+    frame.sparkSession.conf.set("spark.sql.execution.arrow.useLargeVarTypes", "true")
+    try:
+        log.check(lambda: frame)
+    finally:
+        frame.sparkSession.conf.unset("spark.sql.execution.arrow.useLargeVarTypes")

@@ -1,0 +1,51 @@
+import numpy as np
+import pandas as pd
+import pytest
+from streams import DAY, HOUR, stream
+
+import streamr2 as sr
+from streamr2.evaluation.files import reader
+from streamr2.plot import plot
+
+TIMES, Y, P = stream(np.random.default_rng(1), "normal", 60, "plain", 6)
+INCIDENT = P + 3 * (TIMES // HOUR == 5 * 24 + 9)
+
+
+def write(cli, **columns):
+    return cli.write(
+        "log", pd.DataFrame({"t": TIMES + 19_723 * DAY, "y": Y, **columns}).to_csv(index=False)
+    )
+
+
+def words(result):
+    return " ".join(result.stdout.split())
+
+
+def test_the_interval_comes_from_twenty_stretches_however_the_log_is_read(cli, monkeypatch):
+    stretches = (np.array_split(column, 20) for column in (Y, P))
+    want = sr.interval(map(sr.score, *stretches))
+    for batch in (1 << 17, 30):
+        monkeypatch.setattr(reader, "BATCH", batch)
+        (record,) = cli.records(write(cli, p=P))
+        assert (record["r2_low"], record["r2_high"]) == pytest.approx(want, abs=0.003)
+    assert "95% interval" in cli.score("log").stdout
+    assert cli.records(cli.write("few", "y,p\n1,2\n3,3\n"))[0]["r2_low"] is None
+
+
+def test_a_lead_is_judged_on_the_rows_that_both_models_have(cli):
+    def verdict(q):
+        return words(cli.score(write(cli, p=P, q=q), "--pred", "q"))
+
+    assert "p is ahead of q by more than noise" in verdict(P + 0.5)
+    easy_rows_only = np.where(abs(Y - P) < 1, P, np.nan)
+    assert "The lead of q over p is within noise" in verdict(easy_rows_only)
+    assert "q has the higher R², but is behind p" in verdict(easy_rows_only + 0.2)
+
+
+def test_degraded_periods_are_marked_in_the_table_and_on_the_plot(cli):
+    result = cli.score(write(cli, p=INCIDENT), "--time", "t", "--every", "1h")
+    (marked,) = [line for line in result.stdout.splitlines() if line.rstrip().endswith("  offset")]
+    assert marked.startswith("2024-01-06 09:00")
+    assert "It was degraded on 2024-01-06 09:00 (offset)." in words(result)
+    legend = plot(Y, INCIDENT, time=TIMES, every="1h").axes[2].get_legend()
+    assert "MSE degraded" in [text.get_text() for text in legend.texts]

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, Literal, Self, final, overload
 
@@ -55,6 +56,12 @@ class MultiOutput(Container, saved_as="MultiOutput"):
 
     def update_many(self, y_true: object, y_pred: object, weight: object = None) -> None:
         """Add a batch of shape (n, k). If any row is refused, none is added."""
+        if (
+            not type(y_true) is type(y_pred) is np.ndarray
+        ):  # rows are read twice: for names, and values
+            y_true, y_pred = (
+                list(y) if isinstance(y, Iterator | deque) else y for y in (y_true, y_pred)
+            )
         true, pred = as_columns(y_true, "y_true"), as_columns(y_pred, "y_pred")
         weights = None if weight is None else as_column(weight, "weight")
         columns = [*true[:1], *pred[:1], () if weights is None else weights]
@@ -63,7 +70,10 @@ class MultiOutput(Container, saved_as="MultiOutput"):
         outputs = self._outputs(len(true), len(pred))
         names, true, pred = self._arranged(y_true, y_pred, true, pred, is_row=False)
         states = summarise_matrices(true, pred, weights, self._omit) or StateArray.joined(
-            [_summarise_output(true[i], pred[i], weights, self._omit, i) for i in outputs]
+            [
+                _summarise_output(true[i], pred[i], weights, self._omit, name)
+                for i, name in enumerate(names.true or outputs)
+            ]
         )
         self._add(names, states)
 
@@ -169,8 +179,8 @@ class MultiOutput(Container, saved_as="MultiOutput"):
         return f"MultiOutput(outputs={len(self)}{note}, average r2={self.average():.6g})"
 
 
-def _summarise_output(true: Any, pred: Any, weight: Any, omit: bool, i: int) -> StateArray:
+def _summarise_output(true: Any, pred: Any, weight: Any, omit: bool, name: object) -> StateArray:
     try:
         return summarise(true, pred, weight, omit).merged()
     except ValueError as error:
-        raise in_part(error, f"output {i}") from None
+        raise in_part(error, f"output {name!r}") from None

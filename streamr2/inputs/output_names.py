@@ -20,7 +20,8 @@ class OutputNames(NamedTuple):
         pred = came.pred if pred_places is None else picked(came.pred, pred_places)
         true_order, pred_order = map(_unless_in_order, (true_places, pred_places))
         paired = _places(came.pred, came.true) is not None
-        if (true_order or pred_order) and None in (true_places, pred_places) and not paired:
+        unnamed = None in (true_places, pred_places) or any(map(_is_default, came))
+        if (true_order or pred_order) and unnamed and not paired:
             side, other, names = (
                 ("y_true", "y_pred", true) if true_order else ("y_pred", "y_true", pred)
             )
@@ -32,7 +33,12 @@ class OutputNames(NamedTuple):
 
     def arrange_paired(self, came: "OutputNames") -> tuple["OutputNames", Order]:
         """The same for outputs that are paired already, so that either side's names will do."""
-        order = _unless_in_order(_places(came.true, *self) or _places(came.pred, *self[::-1]))
+        by_true, by_pred = _places(came.true, *self), _places(came.pred, *self[::-1])
+        if by_true and by_pred and by_true != by_pred:
+            raise ValueError(
+                f"cannot merge: one pairs {_pairs(self)}, and the other {_pairs(came)}"
+            )
+        order = _unless_in_order(by_true or by_pred)
         true, pred = (names and picked(names, order) for names in came)
         return OutputNames(self.true or true, self.pred or pred), order
 
@@ -46,10 +52,10 @@ def names_of(values: Any, is_row: bool) -> Names:
         return names
     is_frame = getattr(values, "ndim", 2) == 2 and not isinstance(values, tuple)
     names = adapter_for(values).names(values) if is_frame or is_row else None
-    if not names or len(set(names)) < len(names):
+    if not names:
         return None
-    # A row's whole-number labels are more likely an index than names.
-    return names if set(map(type, names)) <= ({str, int} if is_frame else {str}) else None
+    plain = [name if type(name) in (str, int) else str(name) for name in names]  # so that they save
+    return plain if len(set(plain)) == len(plain) else None
 
 
 def picked(items: Any, order: Order) -> Any:
@@ -71,3 +77,12 @@ def _places(names: Names, *known: Names) -> Order:
 
 def _unless_in_order(order: Order) -> Order:
     return None if order is None or order == sorted(order) else order
+
+
+def _is_default(names: Names) -> bool:
+    """pandas' labels for a bare array, which say nothing about its order."""
+    return names is not None and names == list(range(len(names)))
+
+
+def _pairs(names: OutputNames) -> str:
+    return f"{names.true!r:.150} with {names.pred!r:.150}"

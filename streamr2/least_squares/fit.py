@@ -13,7 +13,7 @@ EPSILON = float(np.finfo(float).eps)
 # Shares of a column's size. Rounding in whatever made the data is taken to reach the first;
 # rounding at the data's offset is believed up to the second.
 DATA_ROUNDING, MOST_OFFSET_ROUNDING = 1e-12, 1e-5
-BEYOND_CHANCE = 30  # a squared t statistic that noise reaches about once in ten million
+BEYOND_CHANCE = 9  # plus 2 for each feature, a χ² that noise reaches about once in a thousand
 
 
 class Fit(NamedTuple):
@@ -103,14 +103,10 @@ def _kept(rows: Floats, columns: list[int], noise: Floats, n: int) -> list[int]:
     kept = _independent(rows, columns.copy(), noise + DATA_ROUNDING)
     if len(kept) == len(columns):
         return kept
-    for column in _independent(rows, columns.copy(), noise):
-        if column not in kept:
-            more = [i for i in columns if i in kept or i == column]
-            before, after = left(kept), left(more)
-            freedom = max(0, n - len(more) - 1)
-            if (before - after - noise[-1] ** 2) * freedom > BEYOND_CHANCE * after:
-                kept = more
-    return kept
+    more = _independent(rows, columns.copy(), noise)
+    doubtful, after = len(more) - len(kept), left(more)
+    gain = (left(kept) - after - noise[-1] ** 2) * max(0, n - len(more) - 1)
+    return more if doubtful > 0 and gain > (BEYOND_CHANCE + 2 * doubtful) * after else kept
 
 
 def _independent(rows: Floats, columns: list[int], noise: Floats) -> list[int]:

@@ -69,3 +69,42 @@ def test_an_array_of_three_dimensions_is_named():
         sr.MultiOutput().update_many(np.ones((4, 1, 2)), np.ones((4, 1, 2)))
     with pytest.raises(ValueError, match=r"shape \(4, 1, 2\)"):
         sr.LeastSquares(["a", "b"]).update_many(np.ones((4, 1, 2)), np.ones(4))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [0.1, 0.5, 0.9],
+        [7, 8, 9],
+        pd.date_range("2024", periods=3),
+        pd.MultiIndex.from_product([["x"], list("abc")]),
+    ],
+)
+def test_any_labels_are_names(labels):
+    true, pred = (pd.DataFrame(columns).set_axis(labels, axis=1) for columns in (TRUE, PRED))
+    outputs = pickle.loads(pickle.dumps(scored((true, pred.iloc[:, ::-1]))))
+    for i in range(4):
+        outputs.update(true.iloc[i, ::-1], pred.iloc[i])
+    assert outputs.average(mode="raw_values") == R2
+
+
+def test_a_stream_of_named_rows_follows_the_names():
+    true, pred = pd.DataFrame(TRUE), pd.DataFrame(ordered(PRED, "cab"))
+    assert (
+        scored((true.itertuples(index=False), pred.itertuples(index=False))).average(
+            mode="raw_values"
+        )
+        == R2
+    )
+
+
+def test_default_labels_do_not_vouch_for_an_order():
+    bare = pd.DataFrame(np.column_stack(list(PRED.values())))
+    with pytest.raises(ValueError, match="another order"):
+        scored((pd.DataFrame(TRUE), bare), (pd.DataFrame(ordered(TRUE, "cab")), bare))
+
+
+def test_states_that_pair_differently_do_not_merge():
+    pred = pd.DataFrame(ordered(PRED, "abc", "_hat"))
+    with pytest.raises(ValueError, match="one pairs"):
+        scored((pd.DataFrame(TRUE), pred)) + scored((pd.DataFrame(ordered(TRUE, "cab")), pred))

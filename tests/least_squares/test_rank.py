@@ -53,3 +53,15 @@ def test_rounding_that_follows_the_target_is_still_redundant():
     level = np.random.default_rng(0).integers(1, 4, 100_000).astype(float)
     X = np.column_stack([level, 0.1 * level, level / 3])
     assert sums_of(X, level**2, pieces=50).fit().redundant == (1, 2)
+
+
+@pytest.mark.parametrize(("slopes", "noise"), [([1, 1, -2], 0.1), ([0.3, -0.3, 0], 1)])
+def test_features_that_share_a_wild_row_are_judged_together(slopes, noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 3))
+    y = X @ slopes + noise * rng.normal(size=300)
+    X[7], y[7] = 1e14, 0
+    # The wild row only forces the slopes to add up to 0.
+    want = sm.OLS(np.delete(y, 7), sm.add_constant(np.delete(X[:, :2] - X[:, 2:], 7, 0))).fit()
+    fit = sums_of(X, y).fit()
+    assert (fit.redundant, fit.r2) == ((), pytest.approx(want.rsquared, abs=0.002))

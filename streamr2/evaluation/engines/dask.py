@@ -9,7 +9,7 @@ from streamr2.accumulators.accumulator import Accumulator, merge
 from streamr2.evaluation.job import Job
 from streamr2.inputs.columns import as_column, as_floats, check_length
 from streamr2.inputs.errors import in_part
-from streamr2.inputs.libraries.dask import check_ordered
+from streamr2.inputs.libraries.dask import check_ordered, is_shuffled
 from streamr2.inputs.scalars import NanPolicy
 
 dask: Any = import_module("dask")
@@ -34,7 +34,8 @@ def score_arrays(y_true: Any, y_pred: Any, weight: Any, nan_policy: NanPolicy) -
             align_dataframes=False,
             enforce_metadata=False,
         )
-        blocks = [frame.to_delayed()]
+        # The optimiser, too, may give each column a copy of the shuffle.
+        blocks = [frame.to_delayed(optimize_graph=not is_shuffled(frame))]
         return _reduce(partial(_score_frame, nan_policy), blocks)  # type: ignore[no-any-return]
     vectors = {name: _vector(values, name) for name, values in named.items()}
     for name, vector in vectors.items():

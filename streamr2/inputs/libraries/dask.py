@@ -10,11 +10,15 @@ from streamr2.inputs.libraries.adapter import Adapter
 UNORDERED_TASK = re.compile(r"diskshuffle|p2pshuffle|shuffle-(transfer|barrier)|hash-?join")
 
 
-def check_ordered(values: Any, name: str) -> None:
-    """Refuse a collection that cannot be paired by position with one that is computed apart."""
+def is_shuffled(values: Any) -> bool:
     graph = (values.optimize() if hasattr(values, "expr") else values).__dask_graph__()
     tasks = {key[0] if isinstance(key, tuple) else key for key in graph}
-    if any(UNORDERED_TASK.search(str(task)) for task in tasks):
+    return any(UNORDERED_TASK.search(str(task)) for task in tasks)
+
+
+def check_ordered(values: Any, name: str) -> None:
+    """Refuse a collection that cannot be paired by position with one that is computed apart."""
+    if is_shuffled(values):
         raise ValueError(
             f"{name} comes from a Dask shuffle or merge, which leaves its rows in no fixed order; "
             "give score() series of one frame, use score_table, or persist() the frame first"

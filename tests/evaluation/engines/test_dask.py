@@ -86,6 +86,9 @@ def test_shuffled_columns_are_paired_by_row_or_refused(step, how):
         assert sr.score(y.to_frame(), 2 * p).r2 == pytest.approx(
             sr.score(rows.y, 2 * rows.p).r2, rel=1e-13
         )
+        by_row = shuffled.apply(lambda row: row.p, axis=1, meta=("p", float))
+        for _ in range(3):
+            assert sr.score(y, by_row).r2 == pytest.approx(sr.score(rows.y, rows.p).r2, rel=1e-13)
         for call in (
             lambda: sr.score(y.to_dask_array(), p.to_dask_array()),
             lambda: sr.score(y, rows.p),

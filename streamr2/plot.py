@@ -8,6 +8,7 @@ import numpy as np
 from streamr2.accumulators.summing import summarise_batch
 from streamr2.evaluation.sample import Sample
 from streamr2.evaluation.scorecard import Columns, LogBatch, Scorecard
+from streamr2.evaluation.verdicts import Degradations
 from streamr2.inputs import times
 from streamr2.inputs.batch import Batch
 from streamr2.inputs.columns import aligned, as_column
@@ -65,4 +66,4 @@ def plot(
         rows = LogBatch(pieces[0][0], [piece[1] for piece in pieces], pieces[0][2], keys, seconds)
         card.add(rows)
         sample.add(rows)
-    return draw(card, sample)
+    return draw(card, sample, Degradations(card))

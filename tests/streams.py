@@ -79,28 +79,58 @@ def timeline_of(*columns):
     return timeline
 
 
-def false_alarms(law, rate, pattern, rounds, weighted=False):
-    """The share of a week's hourly checks that say degraded; and the same for a 3σ band on RMSE."""
-    rng, ours, band = np.random.default_rng(0), [], []
+def episodes(alarms):
+    """Among hourly looks; alarms up to a day apart are one episode."""
+    return int((np.diff(np.flatnonzero(alarms), prepend=-99) > 24).sum())
+
+
+def false_episodes(law, rate, pattern, rounds, weighted=False, every=1):
+    """A month, looking every hour through the third week of each round."""
+    rng, found = np.random.default_rng(0), 0
     for _ in range(rounds):
         times, y, p = stream(rng, law, rate, pattern, 21)
         timeline = timeline_of(times, y, p, rng.exponential(size=len(y)) if weighted else None)
-        rmse = np.array([timeline.window("1h", (hour + 1) * HOUR).rmse for hour in range(21 * 24)])
-        for hour in range(336, len(rmse)):
-            ours.append(sr.check(timeline, end=(hour + 1) * HOUR).status == "degraded")
-            past = rmse[hour - 336 : hour]
-            band.append(rmse[hour] > np.nanmean(past) + 3 * np.nanstd(past))
-    return np.mean(ours), np.mean(band)
+        ends = range(14 * DAY + HOUR, 21 * DAY + 1, every * HOUR)
+        alarms = [sr.check(timeline, end=end).status == "degraded" for end in ends]
+        found += episodes(np.repeat(alarms, every))
+    return found / (rounds * 7 / 30.4)
 
 
-def caught(law, cause, rounds):
-    """The share of hours caught once an offset or a gain doubles MSE; and with that cause."""
-    rng, results = np.random.default_rng(0), []
+def caught(law, cause, rounds, pattern="plain"):
+    """The share of runs caught within three hours of MSE doubling; and with that cause."""
+    rng, causes = np.random.default_rng(0), []
     for _ in range(rounds):
-        times, y, p = stream(rng, law, 120, "plain", 18)
-        timeline = timeline_of(
-            times, y, np.where(times < 14 * DAY, p, p + 1 if cause == "offset" else 1.5 * p)
-        )
-        ends = range(14 * DAY + HOUR, 18 * DAY + 1, HOUR)
-        results += [sr.check(timeline, baseline=(0, 14 * DAY), end=end).cause for end in ends]
-    return np.mean([r is not None for r in results]), np.mean([r == cause for r in results])
+        times, y, p = stream(rng, law, 120, pattern, 15)
+        start = 14 * DAY + HOUR * int(rng.integers(20))
+        wrong, noise = times >= start, LAWS[law](rng, len(y))
+        spoiled = {
+            "offset": (y, p + wrong),
+            "gain": (y, p + wrong * p / 2),
+            "noise": (y + wrong * noise, p),
+        }
+        timeline = timeline_of(times, *spoiled[cause])
+        found = (sr.check(timeline, end=start + hours * HOUR).cause for hours in (1, 2, 3))
+        causes.append(next(filter(None, found), None))
+    return np.mean([one is not None for one in causes]), causes.count(cause) / rounds
+
+
+def segmented(times, y, p, segment):
+    parts = {
+        name: timeline_of(*(c[segment == name] for c in (times, y, p)))
+        for name in np.unique(segment).tolist()
+    }
+    return timeline_of(times, y, p), parts
+
+
+def named(law, rounds):
+    """One of twenty unequal segments is off by 2 RMSE: how often a day names it; and another."""
+    rng, results, shares = np.random.default_rng(0), [], 1 / np.arange(2, 22)
+    for _ in range(rounds):
+        times, y, p = stream(rng, law, 120, "daily", 30)
+        segment, wrong = rng.choice(20, len(y), p=shares / shares.sum()), int(rng.integers(20))
+        start = 28 * DAY + HOUR * int(rng.integers(20))
+        whole, parts = segmented(times, y, p + 2 * (segment == wrong) * (times >= start), segment)
+        ends = range(start + 3 * HOUR, start + DAY + 1, 3 * HOUR)
+        names = {n for end in ends for n in sr.check(whole, end=end, segments=parts).segments}
+        results.append((wrong in names, bool(names - {wrong})))
+    return np.mean(results, axis=0)

@@ -97,9 +97,8 @@ class Timeline(RowsByTime, Partition, saved_as="Timeline"):
 
         `end` is exclusive and is rounded up to a bucket. It defaults to now.
         """
-        stop = self._grid.stop(end)
-        span = range(stop - self._grid.count(duration, "window"), stop)
-        return snapshot(buckets_within(self, span)[1], self._omit)
+        stop, count = self._grid.stop(end), self._grid.count(duration, "window")
+        return snapshot(self._merged_runs(stop - count, count, 1), self._omit)
 
     def series(self, period: Duration, tz: str | tzinfo = "UTC") -> Grouped:
         """The periods that have rows, in order, keyed by their start on the clock of `tz`."""
@@ -159,8 +158,12 @@ def buckets_in_use(timeline: Timeline) -> list[int]:
     return sorted(bucket for bucket in list(timeline._slots) if bucket is not None)
 
 
-def buckets_within(timeline: Timeline, span: range) -> tuple[list[int], StateArray]:
-    """Buckets in order and their states, at a cost of the span or the timeline, if shorter."""
-    sparse = len(span) > len(timeline._slots)
-    buckets = [b for b in buckets_in_use(timeline) if b in span] if sparse else list(span)
-    return buckets, timeline._gather(buckets)
+def bucket_span(timeline: Timeline) -> range:
+    """From the first bucket in use to the last."""
+    buckets = timeline._slots.keys() - {None}
+    return range(min(buckets, default=0), max(buckets, default=-1) + 1)
+
+
+def merged_runs(timeline: Timeline, first: int, run: int, count: int) -> StateArray:
+    """`count` states, each of `run` consecutive buckets, from the bucket `first` on."""
+    return timeline._merged_runs(first, run, count)

@@ -29,6 +29,7 @@ from streamr2.cli.usage import (
 )
 from streamr2.evaluation.sample import Sample
 from streamr2.evaluation.scorecard import Columns, Scorecard
+from streamr2.evaluation.verdicts import Degradations
 from streamr2.inputs.durations import duration_seconds, duration_text
 from streamr2.inputs.text import printable
 from streamr2.saving.files import save as save_state
@@ -144,12 +145,13 @@ def score(
             if shard:
                 shards.add(shard, card)
             save_state(shards, save)
+        degradations = Degradations(card)
         if plot:
             from streamr2.evaluation.figure import draw
 
             with warnings.catch_warnings(action="ignore"):  # such as a glyph that the font lacks
-                draw(card, sample).savefig(plot)
-        finish(card, format, n_features, fail_under)
+                draw(card, sample, degradations).savefig(plot)
+        finish(card, degradations, format, n_features, fail_under)
 
 
 @app.command(cls=NoRepeats)
@@ -179,7 +181,7 @@ def merge(
         card = shards.total(expect)
         if save:
             save_state(shards, save)
-        finish(card, format, n_features, fail_under)
+        finish(card, Degradations(card), format, n_features, fail_under)
 
 
 @app.command(cls=NoRepeats)
@@ -229,12 +231,16 @@ def serve(
 
 
 def finish(
-    card: Scorecard, format: Format, n_features: int | None, fail_under: float | None
+    card: Scorecard,
+    degradations: Degradations,
+    format: Format,
+    n_features: int | None,
+    fail_under: float | None,
 ) -> None:
     if format == Format.table:
         from streamr2.cli.report import print_tables
 
-        print_tables(card, n_features)
+        print_tables(card, n_features, degradations)
     else:
         (print_json if format == Format.json else print_csv)(pages(card, n_features))
     if fail_under is not None:

@@ -10,6 +10,7 @@ from rich.table import Table
 from streamr2.cli.records import Cells, Records, breakdowns, overall
 from streamr2.evaluation import verdicts
 from streamr2.evaluation.scorecard import Scorecard
+from streamr2.evaluation.verdicts import Degradations
 from streamr2.inputs.text import label, printable, shortened
 from streamr2.kernel.metrics import METRICS
 
@@ -25,11 +26,11 @@ def plain_console() -> Console:
     return Console(markup=False, emoji=False, highlight=False)
 
 
-def print_tables(card: Scorecard, n_features: int | None) -> None:
+def print_tables(card: Scorecard, n_features: int | None, degradations: Degradations) -> None:
     console = plain_console()
     for model in card.cells:
         if breakdowns(card) and card.cells[model]:
-            print_breakdown(console, card, model, n_features)
+            print_breakdown(console, card, model, n_features, degradations)
     records = overall(card, n_features)
     if any(map(math.isfinite, records["r2_low"])):
         records["interval"] = list(map(bounds, records["r2_low"], records["r2_high"]))
@@ -37,16 +38,20 @@ def print_tables(card: Scorecard, n_features: int | None) -> None:
     if len(set(short)) == len(short):
         records["model"] = short
     console.print(table(card, records, console.width))
-    if card.columns.every and not verdicts.checkable(card):
-        console.print("\nPeriods are not checked: they neither divide a day nor are whole days.")
     if lead := verdicts.lead(card):
         console.print(f"\n{lead}")
     for model, total in card.totals().items():
-        degraded = verdicts.degraded_words(card, model)
+        degraded = degradations.words(model)
         console.print(f"\n{printable(model)}: {total.diagnose()}{degraded}")
 
 
-def print_breakdown(console: Console, card: Scorecard, model: str, n_features: int | None) -> None:
+def print_breakdown(
+    console: Console,
+    card: Scorecard,
+    model: str,
+    n_features: int | None,
+    degradations: Degradations,
+) -> None:
     cells, title = Cells(card, model, n_features), printable(model)
     if len(cells.keys) <= MOST_ROWS:
         places = cells.in_order()
@@ -54,7 +59,7 @@ def print_breakdown(console: Console, card: Scorecard, model: str, n_features: i
         places = np.argsort(cells.columns["r2"], kind="stable")[: MOST_ROWS // 2]
         title += f": the {len(places)} lowest R² of {len(cells.keys):,} (--format csv has them all)"
     records, keys = cells.records(places), [cells.keys[place] for place in places]
-    if causes := verdicts.degraded_cells(card, model, keys):
+    if causes := degradations.of_cells(model, keys):
         records["degraded"] = [causes.get(key, "") for key in keys]
     console.print(title, style="bold")
     console.print(table(card, records, console.width), "")

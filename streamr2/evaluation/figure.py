@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from streamr2.accumulators.accumulator import Accumulator
 from streamr2.evaluation.sample import Sample
 from streamr2.evaluation.scorecard import Scorecard
-from streamr2.evaluation.verdicts import degraded_periods
+from streamr2.evaluation.verdicts import Degradations
 from streamr2.inputs.keys import natural
 from streamr2.inputs.text import label, shortened
 
@@ -47,13 +47,13 @@ class ShownFigure(Figure):
         return image.getvalue()
 
 
-def draw(card: Scorecard, sample: Sample) -> Figure:
+def draw(card: Scorecard, sample: Sample, degradations: Degradations) -> Figure:
     with matplotlib.rc_context(STYLE):
         figure = ShownFigure(figsize=(12, 7.5), dpi=110, layout="constrained")
         (a, b), (c, d) = figure.subplots(2, 2, width_ratios=[3, 2])
         over_time(a, card, sample)
         against_actual(b, card, sample)
-        breakdown(c, card)
+        breakdown(c, card, degradations)
         losses(d, card)
         if card.columns.every or not (card.columns.by or card.columns.time):
             limits = [*a.get_xlim(), *c.get_xlim()]
@@ -152,7 +152,7 @@ def breakdown_series(axes: Axes, card: Scorecard) -> tuple[list[Any], Any, list[
     return keys, places, [[margin[key] for key in keys] for margin in margins]
 
 
-def breakdown(axes: Axes, card: Scorecard) -> None:
+def breakdown(axes: Axes, card: Scorecard, degradations: Degradations) -> None:
     keys, places, series = breakdown_series(axes, card)
     joined = card.columns.every or not card.columns.by  # groups have no order
     size = 4 if len(places) <= 100 else 1.5
@@ -165,10 +165,12 @@ def breakdown(axes: Axes, card: Scorecard) -> None:
     used = set()
     for i, (model, states) in enumerate(zip(card.cells, series, strict=True)):
         r2, own = np.array([state.r2 for state in states]), {"color": colour(i), "linewidth": 1}
-        drawn, degraded = np.maximum(r2, FLOOR), degraded_periods(card, model)
+        drawn = np.maximum(r2, FLOOR)
         axes.plot(places, [state.pearson_r2 for state in states], **own | looks["r²"])
         axes.plot(places, drawn, markevery=list(r2 >= FLOOR), **own | looks["R²"])
-        flagged = np.array([key in degraded for key in keys])
+        flagged = np.array(
+            [bool(card.columns.every and degradations.cause(model, key)) for key in keys]
+        )
         for mark, where in (("R² below −1", r2 < FLOOR), ("MSE degraded", flagged)):
             if where.any():
                 axes.plot(places[where], drawn[where], **own | looks[mark])

@@ -1,25 +1,28 @@
 """What the statistics say about a scorecard."""
 
 import math
-from collections.abc import Iterable
+from bisect import bisect_right
 from datetime import datetime
 from typing import Any
 
-from streamr2.accumulators.container import states_at
-from streamr2.accumulators.grouped import Grouped
-from streamr2.accumulators.timeline import timeline_of
+import numpy as np
+
+from streamr2.accumulators.container import keys_and_states, states_at
+from streamr2.accumulators.timeline import Timeline, bucket_span, timeline_of
 from streamr2.evaluation.scorecard import Scorecard
-from streamr2.inputs.durations import duration_seconds, keeps_time_of_day
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.text import label, printable
-from streamr2.inputs.times import DAY, LATEST
-from streamr2.statistics.checks import baseline_seconds, check
+from streamr2.inputs.times import DAY
+from streamr2.kernel.state_array import StateArray
+from streamr2.statistics.checks import Cause
 from streamr2.statistics.comparison import paired
+from streamr2.statistics.incidents import Incident, incidents
 from streamr2.statistics.intervals import FEWEST_BLOCKS, interval
 from streamr2.statistics.noise import normal_quantile
 
 FEWEST_ROWS = 40
-MOST_CHECKS = 1000  # per model, latest first; fewer where periods under 5m make each one slow
+MOST_DAYS = 1000  # or periods, if those are longer; the latest are checked
+MOST_NAMED = 5
 
 
 def r2_bounds(card: Scorecard, model: str) -> tuple[float, float]:
@@ -48,52 +51,67 @@ def lead(card: Scorecard) -> str | None:
     return f"{verdict}: {errors} on the {rows:,} rows that both have."
 
 
-def checkable(card: Scorecard) -> bool:
-    every = card.columns.every
-    return every is not None and keeps_time_of_day(duration_seconds(every, "every"))
+class Degradations:
+    """The periods that `check` finds degraded. The table, the summary and the figure share one."""
+
+    def __init__(self, card: Scorecard) -> None:
+        self._card = card
+        self._grid = Grid(card.columns.every or "1d")
+        self._overall: dict[str, list[Incident]] = {}
+
+    def overall(self, model: str) -> list[Incident]:
+        """Over all groups together."""
+        if model not in self._overall and self._card.columns.every:
+            timeline = self._timeline(*keys_and_states(self._card.margin(model, 1)))
+            span, most = bucket_span(timeline), MOST_DAYS * max(1, DAY // self._grid.width)
+            self._overall[model] = incidents(timeline, span[-most:]) if span else []
+        return self._overall.get(model, [])
+
+    def cause(self, model: str, start: datetime) -> Cause | None:
+        return _cause_at(self.overall(model), self._grid.stop(start))
+
+    def of_cells(self, model: str, shown: list[Any]) -> dict[Any, Cause]:
+        """Each against its own group's history."""
+        cells, timed = self._card.cells[model], [key for key in shown if key[1]]
+        if not self._card.columns.by:
+            return {key: cause for key in timed if (cause := self.cause(model, key[1]))}
+        series: dict[Any, list[Any]] = {group: [] for group, _ in timed}
+        for key in cells:
+            if key[0] in series:
+                series[key[0]].append(key)
+        lines = {
+            g: self._timeline([k[1] for k in keys], states_at(cells, keys))
+            for g, keys in series.items()
+        }
+        found = {}
+        for group, start in timed:
+            bucket = self._grid.stop(start)
+            # An alarm can come up to a day after what caused it.
+            stop = min(bucket + 1 + DAY // self._grid.width, bucket_span(lines[group]).stop)
+            found[group, start] = _cause_at(
+                incidents(lines[group], range(bucket, max(stop, bucket + 1))), bucket
+            )
+        return {key: cause for key, cause in found.items() if cause}
+
+    def words(self, model: str) -> str:
+        named = []
+        for buckets, cause in self.overall(model):
+            first, last = (
+                label(self._grid.start(b), str(self._grid)) for b in (buckets[0], buckets[-1])
+            )
+            named.append(
+                f"on {first} ({cause})" if first == last else f"from {first} to {last} ({cause})"
+            )
+        earlier = (
+            f", and {len(named) - MOST_NAMED:,} times before" if len(named) > MOST_NAMED else ""
+        )
+        return f" It was degraded {', '.join(named[-MOST_NAMED:])}{earlier}." if named else ""
+
+    def _timeline(self, starts: list[datetime | None], states: StateArray) -> Timeline:
+        timed = np.array([start is not None for start in starts], bool)
+        return timeline_of(self._grid, [self._grid.stop(s) for s in starts if s], states[timed])
 
 
-def causes(
-    card: Scorecard, cells: Grouped, keys: dict[Any, datetime], asked: Iterable[Any]
-) -> dict[Any, str]:
-    """Of the `asked` among one series' keys, those that are degraded, with the cause."""
-    grid = Grid(card.columns.every or "")
-    width = grid.width
-    buckets = {key: grid.stop(start) for key, start in keys.items()}
-    timeline = timeline_of(grid, list(buckets.values()), states_at(cells, list(buckets)))
-    baseline = f"{baseline_seconds(width)}s"
-    earliest = min(buckets.values(), default=0) + DAY // width  # it needs a day of history
-    ends = {k: min((buckets[k] + 1) * width, LATEST - 1) for k in asked if buckets[k] >= earliest}
-    checks = {key: check(timeline, timeline.bucket, baseline, end) for key, end in ends.items()}
-    return {key: result.cause for key, result in checks.items() if result.cause}
-
-
-def degraded_periods(card: Scorecard, model: str) -> dict[datetime, str]:
-    """Over all groups together."""
-    if not checkable(card):
-        return {}
-    periods = card.margin(model, 1)
-    starts = sorted(filter(None, periods))
-    most = MOST_CHECKS * min(300, duration_seconds(card.columns.every or "", "every")) // 300
-    return causes(card, periods, dict(zip(starts, starts, strict=True)), starts[-most:])
-
-
-def degraded_cells(card: Scorecard, model: str, shown: list[Any]) -> dict[Any, str]:
-    """Each against its own group's history."""
-    if not checkable(card):
-        return {}
-    series: dict[Any, dict[Any, datetime]] = {group: {} for group, start in shown if start}
-    for key in card.cells[model]:
-        if key[0] in series and key[1]:
-            series[key[0]][key] = key[1]
-    found: dict[Any, str] = {}
-    for keys in series.values():
-        found |= causes(card, card.cells[model], keys, [key for key in shown if key in keys])
-    return found
-
-
-def degraded_words(card: Scorecard, model: str) -> str:
-    periods = degraded_periods(card, model)
-    named = [f"{label(start, card.columns.every)} ({cause})" for start, cause in periods.items()]
-    earlier = f", and in {len(periods) - 5:,} earlier periods" if len(periods) > 5 else ""
-    return f" It was degraded on {', '.join(named[-5:])}{earlier}." if periods else ""
+def _cause_at(found: list[Incident], bucket: int) -> Cause | None:
+    place = bisect_right(found, bucket, key=lambda incident: incident.buckets.start) - 1
+    return found[place].cause if found and bucket in found[place].buckets else None

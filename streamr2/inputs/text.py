@@ -1,5 +1,6 @@
 """Names from the data, made safe to show."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from streamr2.inputs.keys import PLAIN_NUMBER
@@ -26,3 +27,8 @@ def spreadsheet_text(text: str) -> str:
     """With an apostrophe before anything that a spreadsheet would run as a formula."""
     runs = text.lstrip().startswith(("=", "+", "-", "@")) and not PLAIN_NUMBER.fullmatch(text)
     return "'" + text if runs else text
+
+
+def listed(keys: Sequence[object], most: int = 5) -> str:
+    more = f" and {len(keys) - most:,} more" if len(keys) > most else ""
+    return ", ".join(map(label, keys[:most])) + more

@@ -15,8 +15,7 @@ from streamr2.inputs.times import DAY, LATEST
 from streamr2.monitor import cells
 from streamr2.monitor.database import SharedConnection, is_ours
 from streamr2.saving.fields import Records
-from streamr2.statistics.checks import baseline_seconds
-from streamr2.statistics.health import Health, health, labelled, timeline_of
+from streamr2.statistics.health import Health, baseline_seconds, health, labelled, timeline_of
 
 
 class Counts(NamedTuple):

@@ -19,7 +19,8 @@ from streamr2.inputs.times import DAY, EPOCH
 from streamr2.kernel.state_array import StateArray
 from streamr2.saving.fields import Records
 from streamr2.saving.layouts import STATE_1
-from streamr2.statistics.checks import FEWEST_ROWS, Cause, Check, baseline_seconds, check
+from streamr2.statistics.checks import Cause, Check, check
+from streamr2.statistics.detection.verdicts import FEWEST_ROWS
 
 SETTLED = 0.98  # of the usual coverage
 ARRIVING = 0.85  # whatever the delays' shape, this share comes within the time that is waited
@@ -57,6 +58,10 @@ class Health(NamedTuple):
         if self.status != self.check.status:
             return f"not enough data: no recent window has its labels yet ({where})"
         return f"{self.check} ({where})"
+
+
+def baseline_seconds(window: int) -> int:
+    return 14 * max(DAY, window)
 
 
 def labelled(records: Records) -> Floats:

@@ -4,6 +4,8 @@ import math
 
 from streamr2.inputs.columns import Floats
 
+LARGEST_EXPONENT = 700
+
 
 def normal_quantile(probability: float) -> float:
     from statistics import NormalDist  # too slow to import with the package
@@ -11,9 +13,9 @@ def normal_quantile(probability: float) -> float:
     return NormalDist().inv_cdf(probability)
 
 
-def student(z: float, freedom: int) -> float:
+def student(z: float, freedom: float) -> float:
     """Student's t quantile from the normal one, good to 0.6% from 9 degrees of freedom on."""
-    return math.sqrt(freedom * math.expm1(z * z / (freedom - 0.5)))
+    return math.sqrt(freedom * math.expm1(min(z * z / (freedom - 0.5), LARGEST_EXPONENT)))
 
 
 def root_spread(centred: Floats) -> float:

@@ -4,6 +4,7 @@ import pytest
 from streams import DAY, HOUR, stream
 
 import streamr2 as sr
+from streamr2.evaluation import verdicts
 from streamr2.evaluation.files import reader
 from streamr2.plot import plot
 
@@ -49,3 +50,20 @@ def test_degraded_periods_are_marked_in_the_table_and_on_the_plot(cli):
     assert "It was degraded on 2024-01-06 09:00 (offset)." in words(result)
     legend = plot(Y, INCIDENT, time=TIMES, every="1h").axes[2].get_legend()
     assert "MSE degraded" in [text.get_text() for text in legend.texts]
+
+
+def test_a_lasting_incident_is_one_range_and_is_worked_out_once(cli, monkeypatch):
+    calls, original = [], verdicts.incidents
+    monkeypatch.setattr(verdicts, "incidents", lambda *given: calls.append(1) or original(*given))
+    log = write(cli, p=P + 3 * (TIMES >= 5 * DAY + 9 * HOUR))
+    result = cli.score(log, "--time", "t", "--every", "1h", "--plot", "out.png")
+    assert "It was degraded from 2024-01-06 09:00 to 2024-01-06 23:00 (offset)." in words(result)
+    assert len(calls) == 1
+
+
+def test_each_group_is_held_against_its_own_history(cli):
+    group = np.arange(len(Y)) % 2
+    log = write(cli, p=P + 3 * group * (TIMES >= 5 * DAY + 12 * HOUR), g=group)
+    lines = cli.score(log, "--time", "t", "--every", "6h", "--by", "g").stdout.splitlines()
+    marked = [line.split()[:3] for line in lines if line.rstrip().endswith("  offset")]
+    assert marked == [["1", "2024-01-06", "12:00"], ["1", "2024-01-06", "18:00"]]

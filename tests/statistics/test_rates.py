@@ -20,9 +20,13 @@ def test_ties_seldom_have_a_winner_and_a_real_lead_soon_has():
 
 def test_false_alarms_are_rare():
     cases = zip(streams.LAWS, (6, 30, 120, 120), ("plain", "daily", "shocks", "plain"), strict=True)
-    assert np.mean([streams.false_alarms(*case, 2)[0] for case in cases]) <= 0.004
+    assert np.mean([streams.false_episodes(*case, 8, every=4) for case in cases]) <= 0.5
 
 
-@pytest.mark.parametrize(("cause", "share"), [("offset", 0.75), ("gain", 0.7)])
-def test_a_doubled_mse_is_caught_and_explained(cause, share):
-    assert np.mean([streams.caught(law, cause, 1)[1] for law in streams.LAWS]) >= share
+@pytest.mark.parametrize("cause", ["offset", "gain", "noise"])
+def test_a_doubled_mse_is_caught_within_three_hours_and_explained(cause):
+    assert np.mean([streams.caught(law, cause, 10)[1] for law in streams.LAWS]) >= 0.9
+
+
+def test_one_segment_of_twenty_is_named_and_no_other():
+    assert [list(streams.named(law, 2)) for law in streams.LAWS] == [[1, 0]] * 4

@@ -10,7 +10,15 @@ from cython.cimports.streamr2.accumulators.stores.table import StateTable
 from cython.cimports.streamr2.inputs.grid import Grid
 from cython.cimports.streamr2.inputs.numbering import plain_key
 from cython.cimports.streamr2.inputs.rows import Row, read_row
-from cython.cimports.streamr2.kernel.state import COUNTED, MASKED, MISSING, State, add_row, overflow
+from cython.cimports.streamr2.kernel.state import (
+    COUNTED,
+    MASKED,
+    MISSING,
+    State,
+    add_row,
+    merge,
+    overflow,
+)
 from cython.cimports.streamr2.kernel.state_array import StateArray, empty_states
 
 from streamr2.inputs import times
@@ -50,6 +58,25 @@ class RowsByTime(StateTable):
             self.take(None, cython.address(row), MISSING)
         else:
             self.take(self._grid.bucket(time), cython.address(row), verdict)
+
+    def _merged_runs(self, first: int64_t, run: int64_t, count: Py_ssize_t) -> StateArray:
+        """`count` states, each of `run` buckets. It costs the span or the timeline, if shorter."""
+        runs: StateArray = empty_states(count)
+        bucket: int64_t
+        if count * run < len(self._slots):
+            for bucket in range(first, first + count * run):
+                slot = self._slots.get(bucket)
+                if slot is not None:
+                    total = runs.states + (bucket - first) // run
+                    merge(total, total, self.at(slot))
+            return runs
+        for key, slot in self._slots.items():
+            if key is not None:
+                bucket = key
+                if first <= bucket < first + count * run:
+                    total = runs.states + (bucket - first) // run
+                    merge(total, total, self.at(slot))
+        return runs
 
     def _drop_before(self, bucket: int64_t) -> None:
         kept: dict = {}

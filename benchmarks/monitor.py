@@ -1,126 +1,223 @@
-"""The monitor against bare SQLite, and at ten million rows."""
+"""The monitor against bare SQL on both databases, counting upkeep and one read at the end."""
 
 import itertools
-import os
+import multiprocessing
 import sqlite3
-import subprocess
-import sys
 import tempfile
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
+import psycopg
 from prometheus_client import CollectorRegistry, generate_latest
 
 import streamr2 as sr
-from benchmarks.batches import HOLDERS, TAGS, floats
-from benchmarks.timing import best_times, duration, figure, race, report
+from benchmarks.timing import best_times, duration, figure, race, report, sample
+from streamr2.monitor.databases.postgresql import PostgreSQL
 from streamr2.prometheus import Collector
+from tests import postgres
 
-CALLS, BATCH, DAY = 2000, 10_000, 86_400
+CALLS, BATCH, HOUR, DAY = 2000, 100_000, 3600, 86_400
+FORK, NUMBERS = multiprocessing.get_context("fork"), itertools.count()
+LOG = "create table log (id text primary key, time float8, y_pred float8, y_true float8)"
 
 
-def rates(folder: str) -> None:
-    bare = sqlite3.connect(f"{folder}/bare.db", isolation_level=None)
-    bare.executescript("""pragma journal_mode = wal; pragma synchronous = normal;
-        create table log (id text primary key, time real, y_pred real, y_true real)""")
-    monitor, numbers = sr.Monitor(f"{folder}/rates.db"), itertools.count()
+def ids(count):
+    return [f"order-{next(NUMBERS):09}" for _ in range(count)]
 
-    def ids(count):
-        return [f"order-{next(numbers):09}" for _ in range(count)]
 
-    def sqlite():
-        for one in (names := ids(CALLS)):
-            bare.execute("insert into log values (?, ?, ?, null)", (one, time.time(), 1.5))
-        for one in names:
-            bare.execute("update log set y_true = ? where id = ?", (2.5, one))
+class Bare:
+    """The peer: one keyed table of raw rows."""
 
-    def singly():
-        for one in (names := ids(CALLS)):
-            monitor.predict(one, 1.5)
-        for one in names:
-            monitor.label(one, 2.5)
+    def __init__(self, address):
+        self.is_server = address.startswith("postgresql:")
+        self.name, self.address = "PostgreSQL" if self.is_server else "SQLite", address
+        if self.is_server:
+            self.connection = psycopg.connect(address, autocommit=True)
+        else:
+            self.connection = sqlite3.connect(f"{address}-bare", isolation_level=None)
+            self.connection.executescript("pragma journal_mode = wal; pragma synchronous = normal")
 
-    def batched():
-        monitor.predict_many(names := ids(BATCH), np.ones(BATCH))
-        monitor.label_many(names, np.ones(BATCH))
+    def sql(self, text):
+        return text.replace("?", "%s") if self.is_server else text
 
-    times = best_times({"sqlite": sqlite, "singly": singly, "batched": batched})
-    single = times["singly"] / CALLS
-    report(
-        "`predict` and `label`", single, "SQLite insert and update", times["sqlite"] / CALLS, 0.4
+    def fresh_monitor(self, **settings):
+        self.connection.execute("drop table if exists log")
+        self.connection.execute(LOG)
+        if self.is_server:
+            self.connection.execute("drop schema if exists streamr2 cascade")
+        self.place = self.address if self.is_server else f"{self.address}-{next(NUMBERS)}"
+        return sr.Monitor(self.place, **settings)
+
+
+@contextmanager
+def at(now):
+    with (
+        mock.patch("time.time", return_value=now),
+        mock.patch.object(PostgreSQL, "now", return_value=now),
+    ):
+        yield
+
+
+def singly(monitor, names):
+    for one in names:
+        monitor.predict(one, 1.5)
+    for one in names:
+        monitor.label(one, 2.5)
+
+
+def single_calls(bare):
+    insert, update = map(
+        bare.sql,
+        ("insert into log values (?, ?, ?, null)", "update log set y_true = ? where id = ?"),
     )
-    report("`Monitor`, batches of 10,000", times["batched"] / BATCH, "single calls", single, 10)
-    for name in ("lists", "pandas", "Polars", "Arrow", "torch"):
-        values, tag = HOLDERS[name](np.ones(777)), TAGS.get(name, np.asarray)
 
-        def ours(values=values, tag=tag):
-            monitor.predict_many(tag(np.array(ids(777))), values)
+    def inserts(names):
+        for one in names:
+            bare.connection.execute(insert, (one, time.time(), 1.5))
 
-        def theirs(values=values, tag=tag):
-            names = np.asarray(tag(np.array(ids(777)))).tolist()
-            rows = zip(names, itertools.repeat(time.time()), floats(values).tolist())
-            with bare:
-                bare.execute("begin")
-                bare.executemany("insert into log values (?, ?, ?, null)", rows)
+    def theirs():
+        inserts(names := ids(CALLS))
+        for one in names:
+            bare.connection.execute(update, (2.5, one))
 
-        race(f"`predict_many`, 777 rows from {name}", ours, {"SQLite insert": theirs}, None)
-    bare.close(), monitor.close()
-
-
-def load(monitor, days: int, per_hour: int, on_each_day=lambda: None) -> None:
-    rng, present = np.random.default_rng(0), time.time()
-    for hour in range(24 * days):
-        now, ids = present - (24 * days - 1 - hour) * 3600, hour * per_hour + np.arange(per_hour)
-        with mock.patch("time.time", lambda now=now: now):
-            y, error = rng.normal(size=(2, per_hour))
-            monitor.predict_many(
-                ids, y + error, segment=ids % 100, time=now - np.linspace(3599, 0, per_hour)
+    with bare.fresh_monitor() as monitor:
+        peer = {f"{bare.name} insert and update": theirs}
+        work, goal = f"`predict` and `label`, {bare.name}", 0.7 if bare.is_server else 0.5
+        race(work, lambda: (singly(monitor, ids(CALLS)), monitor.timeline()), peer, goal, CALLS)
+        with monitor.buffered(10**7) as log:
+            names = ids(CALLS)
+            peer = {f"{bare.name} insert": lambda: inserts(ids(CALLS))}
+            race(
+                f"a `buffered` call, {bare.name}",
+                lambda: [log.predict(one, 1.5) for one in names],
+                peer,
+                30,
+                CALLS,
             )
-            monitor.label_many(ids, y)
-        if hour % 24 == 23:
-            on_each_day()
 
+        def together(count):
+            shares = [ids(8 * CALLS // count) for _ in range(count)]
+            workers = [FORK.Process(target=singly, args=(monitor, names)) for names in shares]
+            [worker.start() for worker in workers], [worker.join() for worker in workers]
 
-def scraping(folder: str) -> None:
-    with sr.Monitor(f"{folder}/large.db", keep_rows="14d") as monitor:
-        load(monitor, 14, 30_000)
-        registry = CollectorRegistry()
-        registry.register(Collector(f"{folder}/large.db"))
-        seconds = best_times({"": lambda: generate_latest(registry)})[""]
-        figure("a scrape of 10M rows in 100 segments", duration(seconds), "1 s")
-        status = [sys.executable, "-m", "streamr2", "status", f"{folder}/large.db"]
-        works = {
-            "`streamr2 status` on that file": lambda: subprocess.run(status, capture_output=True),
-            "`timeline()` of all its segments": monitor.timeline,
-        }
-        for work, seconds in best_times(works).items():
-            figure(work, duration(seconds), "")
-        scrape, waits = threading.Thread(target=generate_latest, args=(registry,)), []
-        scrape.start()
-        while scrape.is_alive():
-            start = time.perf_counter()
-            monitor.predict(f"live-{len(waits)}", 1.0)
-            waits.append(time.perf_counter() - start)
-        figure(
-            "the slowest `predict` during a scrape in the same process", duration(max(waits)), ""
+        race(
+            f"eight writers, {bare.name}",
+            lambda: together(8),
+            {"one writer": lambda: together(1)},
+            1,
+            8 * CALLS,
         )
 
 
-def growth(folder: str) -> None:
-    sizes, path = [], f"{folder}/steady.db"
-    with sr.Monitor(path, keep_rows="1d", keep_states="3d") as monitor:
-        load(monitor, 12, 1000, lambda: sizes.append(os.path.getsize(path) / 1e6))
-    figure(
-        "file size after 4, 8 and 12 days, keeping 3",
-        "{:.1f}, {:.1f}, {:.1f} MB".format(*sizes[3::4]),
-        "flat",
-    )
+def batches(bare):
+    y, p = sample(BATCH)
+
+    def theirs():
+        names, now = ids(BATCH), time.time()
+        with bare.connection.transaction(), bare.connection.cursor() as cursor:
+            with cursor.copy("copy log (id, time, y_pred) from stdin") as copy:
+                for row in zip(names, itertools.repeat(now), p.tolist()):
+                    copy.write_row(row)
+            cursor.execute("create temp table labels (id text, y float8) on commit drop")
+            with cursor.copy("copy labels from stdin") as copy:
+                for row in zip(names, y.tolist(), strict=True):
+                    copy.write_row(row)
+            cursor.execute("update log set y_true = y from labels where log.id = labels.id")
+
+    with bare.fresh_monitor() as monitor:
+
+        def ours():
+            monitor.predict_many(names := ids(BATCH), p)
+            monitor.label_many(names, y)
+            monitor.timeline()
+
+        race(
+            "batches of 100,000, PostgreSQL",
+            ours,
+            {"`COPY` and `UPDATE ... FROM`": theirs},
+            0.5,
+            BATCH,
+        )
+        monitor.predict_many(names := ids(BATCH), p)
+        loader, waits = FORK.Process(target=monitor.label_many, args=(names, y)), []
+        loader.start()
+        while loader.is_alive():
+            start = time.perf_counter()
+            monitor.predict(ids(1)[0], 1.0)
+            waits.append(time.perf_counter() - start)
+        figure("the slowest `predict` during 100,000 labels", duration(max(waits)), "50 ms")
 
 
-def run() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        rates(folder)
-        growth(folder)
-        scraping(folder)
+def corrections(bare):
+    with bare.fresh_monitor() as monitor:
+        y, p = sample(3 * BATCH)
+        monitor.predict_many(names := ids(len(y)), p), monitor.label_many(names, y)
+        start = time.perf_counter()
+        for one in names[::150]:
+            monitor.label(one, 1.0)
+        monitor.timeline()
+        rate = len(names[::150]) / (time.perf_counter() - start)
+        figure(f"corrections among 300,000 rows, {bare.name}", f"{rate:,.0f} a second", "1,000")
+
+
+def load(monitor, days, per_hour, hours_at_once, on_each_load=lambda *_: None):
+    rng, present, count = np.random.default_rng(0), time.time(), per_hour * hours_at_once
+    for first in range(0, 24 * days, hours_at_once):
+        now, names = (
+            present - (24 * days - hours_at_once - first) * HOUR,
+            first * per_hour + np.arange(count),
+        )
+        (y, error), times = (
+            rng.normal(size=(2, count)),
+            now - np.linspace(hours_at_once * HOUR - 1, 0, count),
+        )
+        with at(now):
+            monitor.predict_many(names, y + error, segment=names % 100, time=times)
+            monitor.label_many(names, y)
+        on_each_load(names, times, y + error, y)
+
+
+def reading(bare):
+    def copy_rows(*columns):
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        if bare.is_server:
+            with bare.connection.cursor().copy("copy log from stdin") as copy:
+                [copy.write_row(row) for row in rows]
+        else:
+            with bare.connection:
+                bare.connection.execute("begin")
+                bare.connection.executemany("insert into log values (?, ?, ?, ?)", rows)
+
+    grouped = """select cast(time / 300 as integer), count(*), sum(y_true), sum(y_true * y_true),
+        sum((y_true - y_pred) * (y_true - y_pred)) from log group by 1"""
+    with bare.fresh_monitor(keep_rows="1h") as monitor:
+        load(monitor, 30, 13_889, 24, copy_rows)
+        peer = {"`GROUP BY`": lambda: bare.connection.execute(grouped).fetchall()}
+        race(f"a month's timeline of 10M rows, {bare.name}", monitor.timeline, peer, 20)
+
+
+def reporting(bare):
+    for days in (130, 400):
+        with bare.fresh_monitor(bucket="1h", keep_rows="1h") as monitor:
+            load(monitor, days, 200, 24)
+            seconds = best_times({"": monitor.report})[""]
+            figure(f"a report on 100 segments, {days} days, {bare.name}", duration(seconds), "1 s")
+    registry = CollectorRegistry()
+    registry.register(Collector(bare.place))
+    with ThreadPoolExecutor(10) as pool:
+        works = {
+            count: lambda count=count: list(pool.map(generate_latest, [registry] * count))
+            for count in (1, 10)
+        }
+        times = best_times(works)
+    report(f"ten scrapes at once, {bare.name}", times[10], "two scrapes", 2 * times[1], 1)
+
+
+def run(parts=(single_calls, batches, corrections, reading, reporting)) -> None:
+    with tempfile.TemporaryDirectory() as folder, postgres.Server() as server:
+        for part in parts:
+            for bare in (Bare(f"{folder}/monitor"), Bare(server.url))[part is batches :]:
+                part(bare)

@@ -15,8 +15,8 @@ incident = present - 150 * MINUTE  # from then on, deliveries in the north take 
 on_the_road = np.empty((0, 3))  # id, minutes taken, time of arrival
 
 with tempfile.TemporaryDirectory() as folder, sr.Monitor(Path(folder, "eta.db")) as monitor:
-    for step, now in enumerate(np.arange(present - 4 * DAY, present, 5 * MINUTE).tolist()):
-        with mock.patch("time.time", lambda now=now: now):  # four days pass in a few seconds
+    for step, now in enumerate(np.arange(present - 8 * DAY, present, 5 * MINUTE).tolist()):
+        with mock.patch("time.time", lambda now=now: now):  # eight days pass in a few seconds
             ids, areas = 20 * step + np.arange(20), rng.choice(["north", "south"], 20)
             predicted = rng.uniform(15, 60, 20)
             monitor.predict_many(ids, predicted, model="eta", segment=areas)
@@ -29,8 +29,5 @@ with tempfile.TemporaryDirectory() as folder, sr.Monitor(Path(folder, "eta.db"))
             monitor.label_many(on_the_road[arrived, 0], on_the_road[arrived, 1])
             on_the_road = on_the_road[~arrived]
 
-    print(
-        f"Only {monitor.coverage('1h'):.0%} of the last hour has labels, so it is not judged yet."
-    )
     for (_, area), health in monitor.report().health.items():
         print(f"{area or 'overall'}: {health}")

@@ -1,6 +1,8 @@
 """Score regression models on streams: R², r², MSE and their kin, from sums that merge."""
 
 import sys
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from streamr2 import kernel as _kernel  # noqa: F401 (first, as it explains an unbuilt tree)
 from streamr2.accumulators import revertible as _revertible  # noqa: F401 (so that load knows it)
@@ -18,20 +20,24 @@ from streamr2.evaluation.score_table import score_table
 from streamr2.inputs.errors import InputError
 from streamr2.least_squares.fit import Fit
 from streamr2.least_squares.sums import LeastSquares
-from streamr2.monitor.reading import Counts, Report
-from streamr2.monitor.writing import Monitor
 from streamr2.saving.documents import from_dict
 from streamr2.saving.files import load, save
 from streamr2.saving.pickled_names import pin_names
 from streamr2.statistics.checks import Check, check
 from streamr2.statistics.comparison import Comparison, compare
-from streamr2.statistics.health import Health
 from streamr2.statistics.intervals import Interval, interval
+
+if TYPE_CHECKING:
+    from streamr2.monitor.buffer import Buffer
+    from streamr2.monitor.verdicts.health import Health
+    from streamr2.monitor.verdicts.report import Counts, Report
+    from streamr2.monitor.writing import Monitor
 
 __version__ = "0.2.0"
 
 __all__ = [
     "Accumulator",
+    "Buffer",
     "Check",
     "Comparison",
     "Counts",
@@ -59,5 +65,24 @@ __all__ = [
     "score",
     "score_table",
 ]
+
+# The monitor is a third of the package, and is loaded when it is first named.
+_LATER = {
+    "Buffer": "buffer",
+    "Counts": "verdicts.report",
+    "Health": "verdicts.health",
+    "Monitor": "writing",
+    "Report": "verdicts.report",
+}
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATER:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.monitor.{_LATER[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_LATER]
+
 
 pin_names(sys.modules[__name__])

@@ -32,6 +32,7 @@ PLACES = {
     "pandas": ["inputs/libraries/pandas"],
     "polars": ["inputs/libraries/polars"],
     "prometheus_client": ["prometheus", "cli"],
+    "psycopg": ["monitor/databases/postgresql"],
     "pyarrow": ["inputs/libraries/arrow", "evaluation/engines"],
     "rich": ["cli"],
     "river": ["river"],

@@ -1,6 +1,5 @@
 """The commands and their options. Heavy imports wait until needed, so that --help is quick."""
 
-import signal
 import warnings
 from contextlib import closing
 from pathlib import Path
@@ -12,9 +11,9 @@ from typer import Argument, Option
 from streamr2 import __version__
 from streamr2.accumulators.shards import Shards
 from streamr2.cli.merging import check_destination, load_shards
+from streamr2.cli.monitor_commands import accept, copy, retire, serve, status
 from streamr2.cli.records import pages, print_csv, print_json
 from streamr2.cli.usage import (
-    Database,
     DateOrder,
     FailUnder,
     Features,
@@ -22,8 +21,6 @@ from streamr2.cli.usage import (
     FormatOption,
     NoRepeats,
     Save,
-    StatusFormat,
-    Window,
     clear_errors,
     column,
 )
@@ -184,50 +181,8 @@ def merge(
         finish(card, Degradations(card), format, n_features, fail_under)
 
 
-@app.command(cls=NoRepeats)
-def status(
-    database: Database,
-    window: Window = None,
-    format: Annotated[StatusFormat, Option(help="JSON has every metric.")] = StatusFormat.table,
-) -> None:
-    """Print the verdict on each model and segment of a monitor. Exit 1 if one is degraded."""
-    with clear_errors():
-        from streamr2.cli.status import print_status, print_status_json
-        from streamr2.monitor.reading import MonitorReader
-
-        with closing(MonitorReader(database)) as reading:
-            report = reading.report(window)
-        (print_status_json if format == StatusFormat.json else print_status)(report)
-        raise typer.Exit(int(any(health.status == "degraded" for health in report.health.values())))
-
-
-@app.command(cls=NoRepeats)
-def serve(
-    database: Database,
-    host: Annotated[
-        str, Option(help="It has no authentication, so widen this with care.")
-    ] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535)] = 9108,
-    window: Window = None,
-) -> None:
-    """Export a monitor's metrics to Prometheus, read-only."""
-    with clear_errors():
-        from streamr2.prometheus import Collector
-
-        import prometheus_client  # isort: skip (after the import that names a missing extra)
-
-        # Describing collects once, so a wrong file or window stops the start.
-        registry = prometheus_client.CollectorRegistry(auto_describe=True)
-        registry.register(Collector(database, window))
-        if hasattr(signal, "SIGPIPE"):
-            signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # a scraper may hang up
-        try:
-            server, thread = prometheus_client.start_http_server(port, host, registry)
-        except OSError as error:
-            raise OSError(f"cannot listen on --host {host} --port {port}: {error}") from None
-        typer.echo(f"serving http://{host}:{server.server_port}/metrics", err=True)
-        while thread.is_alive():
-            thread.join(1)
+for command in (status, serve, accept, retire, copy):
+    app.command(cls=NoRepeats)(command)
 
 
 def finish(

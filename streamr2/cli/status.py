@@ -1,49 +1,81 @@
 """A monitor's report, as a table or JSON."""
 
 import math
+from collections.abc import Iterator
 
 from rich.table import Table
 
 from streamr2.cli import records
-from streamr2.cli.report import number, plain_console
-from streamr2.inputs.text import printable
-from streamr2.monitor.reading import Report
+from streamr2.cli.report import TITLES, number, plain_console
+from streamr2.inputs.text import label, printable
+from streamr2.monitor.verdicts.health import ALARMS
+from streamr2.monitor.verdicts.report import Report
+
+SHOWN = ("n", "r2", "rmse", "mae", "bias")
 
 
 def print_status_json(report: Report) -> None:
+    whole = report.counts._asdict() | {
+        "waiting_labels": report.waiting_labels,
+        "recent_loss": report.recent_loss,
+    }
     rows = (
         {"model": model, "segment": segment, "status": health.status, "cause": health.cause}
+        | {"since": health.since, "segments": health.segments}
         | {"window_end": health.end, "coverage": health.coverage}
         | {"detectable_rise": health.check.detectable_rise}
         | health.window.summary()
+        | whole
         for (model, segment), health in report.health.items()
     )
     records.print_json({name: [value] for name, value in row.items()} for row in rows)
 
 
 def print_status(report: Report) -> None:
+    console = plain_console()
+    models = {
+        model: health for (model, segment), health in report.health.items() if segment is None
+    }
+    alarms = [
+        f"{printable(model)}: {health}."
+        for model, health in models.items()
+        if health.status in ALARMS
+    ]
+    calm = [
+        f"{printable(model)}: {health}."
+        for model, health in models.items()
+        if health.status not in ALARMS
+    ]
+    losses = list(_losses(report))
+    for sentence in alarms + (losses if report.recent_loss or report.damaged else []):
+        console.print(sentence, "\n", style="bold", sep="")
+    console.print(_table(report) if report.health else "No recent predictions.")
+    if report.waiting_labels:
+        calm.append(f"Labels that wait for a prediction: {report.waiting_labels:,}.")
+    for sentence in calm + ([] if report.recent_loss or report.damaged else losses):
+        console.print(f"\n{sentence}")
+
+
+def _losses(report: Report) -> Iterator[str]:
+    if any(report.counts):
+        when = f", last at {label(report.recent_loss, '1m')} UTC" if report.recent_loss else ""
+        yield "Refused as too late: {:,} predictions. Expired unmatched: {:,} labels{}.".format(
+            *report.counts, when
+        )
+    if report.damaged:
+        yield f"Damaged cells, which are left out: {report.damaged:,}."
+
+
+def _table(report: Report) -> Table:
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
     table.add_column("model, segment", overflow="fold")
-    table.add_column("verdict", no_wrap=True)
-    for heading in ("ends (UTC)", "rows", "labelled", "R²", "RMSE"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    sentences = []
+    table.add_column("verdict")
+    for heading in (TITLES["n"], "labelled", *map(TITLES.get, SHOWN[1:])):
+        table.add_column(heading or "", justify="right", no_wrap=True)
     for (model, segment), health in report.health.items():
-        names = [printable(model), *([] if segment is None else [printable(segment)])]
-        coverage = "-" if math.isnan(health.coverage) else f"{health.coverage:.0%}"
+        name = printable(model) if segment is None else f"  {printable(segment)}"
         verdict = f"{health.status}: {health.cause}" if health.cause else health.status
-        n, r2, rmse = (number(name, getattr(health.window, name)) for name in ("n", "r2", "rmse"))
-        indented = "  " * (len(names) - 1) + names[-1]
-        table.add_row(indented, verdict, f"{health.end:%m-%d %H:%M}", n, coverage, r2, rmse)
-        if segment is None or health.cause:
-            sentences.append(f"{', '.join(names)}: {health}")
-    if any(report.counts):
-        sentences.append(
-            "Refused as too late: {:,} predictions. Expired unmatched: {:,} labels.".format(
-                *report.counts
-            )
-        )
-    console = plain_console()
-    console.print(table if report.health else "No recent predictions.")
-    for sentence in sentences:
-        console.print(f"\n{sentence}")
+        coverage = "-" if math.isnan(health.coverage) else f"{health.coverage:.0%}"
+        rows, *metrics = (number(metric, getattr(health.window, metric)) for metric in SHOWN)
+        table.add_row(name, verdict, rows, coverage, *metrics)
+    return table

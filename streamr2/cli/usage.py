@@ -38,9 +38,9 @@ def column(help: str) -> typer.models.OptionInfo:
 FormatOption = Annotated[Format, Option(help="JSON and CSV have every row, at full precision.")]
 Features = Annotated[int | None, Option(min=0, metavar="P", help="Also give adjusted R².")]
 Save = Annotated[Path | None, Option(metavar="STATE.json", help="Save the shards, for `merge`.")]
-Database = Annotated[Path, Argument(metavar="MONITOR.db")]
+Database = Annotated[str, Argument(metavar="MONITOR", help="A file, or a postgresql:// URL.")]
 Window = Annotated[
-    str | None, Option(metavar="1h", help="The window judged; lengthen it for few rows.")
+    str | None, Option(metavar="1h", help="Judge this one window, not 1, 6 and 24 hours.")
 ]
 FailUnder = Annotated[
     float | None, Option(metavar="R2", help="Exit 1 if a model's overall R² is lower or undefined.")

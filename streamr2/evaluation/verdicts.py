@@ -41,7 +41,7 @@ def lead(card: Scorecard) -> str | None:
     a, b, rows = printable(best), printable(second), int(pairs[0]["n"].sum())
     if rows < FEWEST_ROWS or len(pairs[0]) < FEWEST_BLOCKS:
         return f"{a} and {b} share too few rows to tell a lead from noise."
-    result = paired(*pairs, normal_quantile(0.975))
+    result = paired(pairs[0]["weight"], pairs[0]["sse"], pairs[1]["sse"], normal_quantile(0.975))
     verdict = {
         "a": f"{a} is ahead of {b} by more than noise",
         "b": f"{a} has the higher R², but is behind {b} by more than noise",

@@ -1,87 +1,121 @@
-"""Reads cells as they stand: what is stored, plus the log, with dirty ones summed again."""
+"""Cells: the tallies and sums of one series in one bucket."""
 
 import zlib
-from operator import itemgetter
-from sqlite3 import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamr2.accumulators.summing import summarise_groups
-from streamr2.inputs.batch import Batch
-from streamr2.inputs.key_columns import combine, number_keys
+from streamr2.inputs.columns import Integers
+from streamr2.kernel.exact import ExactSums
 from streamr2.kernel.state_array import StateArray
-from streamr2.saving.fields import Records, States
-from streamr2.saving.layouts import STATE_1
-from streamr2.statistics.health import BUCKET
+from streamr2.monitor.databases.database import Row
+from streamr2.monitor.events import split
+from streamr2.monitor.schema import CELL, STATE_SUMS, TALLIES
 
-Cell = tuple[int, int]  # series, bucket
-STATES = States(STATE_1)
-TALLIES = ("predicted", "delay", "delay_squared")
-
-ROWS_OF_CELL = """select series, bucket, 1, labels.id is not null, y_true, y_pred,
-    max(0, coalesce(labels.arrived - predictions.arrived, 0))
-    from predictions left join labels using (id) where series = ? and bucket = ?"""
+Records = NDArray[np.void]  # of CELL
+CRC_BYTES = 4
+# The CRC of any bytes that end with their own.
+WHOLE = 0x2144DF1C
+N = TALLIES.index("n")
 
 
-def summed(events: list[Any]) -> tuple[list[Cell], Records]:
-    """The cells of events shaped like the log's rows, and a record for each."""
-    series, bucket, predicted, paired, y_true, y_pred, delay = (
-        np.array(events, float).reshape(-1, 7).T
-    )
-    cells, codes = combine([number_keys(series), number_keys(bucket)])
-    records = np.zeros(len(cells), BUCKET)
-    records["bucket"] = [bucket for _, bucket in cells]
-    states = summarise_groups(Batch(y_true, y_pred, paired, omit=True), codes, len(cells))
-    records["state"] = STATES.store(states)
-    for name, values in zip(TALLIES, (predicted, delay, delay**2), strict=True):
-        records[name] = np.bincount(codes, values, len(cells))
-    return cells, records
+class Cells(NamedTuple):
+    """Cells, or changes to them, in which a row that is taken out counts as negative."""
 
+    places: Integers
+    tallies: Integers  # a column for each of TALLIES
+    sums: ExactSums
 
-def decode(rows: list[tuple[bytes, int]]) -> Records:
-    """Stored records, each with its CRC: SQLite does not notice damage inside a value."""
-    records, crcs = list(map(itemgetter(0), rows)), list(map(itemgetter(1), rows))
-    if set(map(type, records)) - {bytes} or list(map(zlib.crc32, records)) != crcs:
-        raise OSError("the monitor's file is damaged: a stored state does not match its checksum")
-    return np.frombuffer(b"".join(records), BUCKET)
+    @classmethod
+    def joined(cls, parts: list["Cells"]) -> "Cells":
+        """The sum of the parts, with each place once and in order."""
+        scale = max(part.sums.scale for part in parts)
+        places = np.concatenate([part.places for part in parts])
+        order = np.argsort(places, kind="stable")
+        distinct, starts = np.unique(places[order], return_index=True)
+        tallies = np.concatenate([part.tallies for part in parts])[order]
+        sums = np.concatenate([part.sums.at_scale(scale) for part in parts])[order]
+        if len(distinct):
+            tallies, sums = np.add.reduceat(tallies, starts), np.add.reduceat(sums, starts)
+        return cls(distinct, tallies, ExactSums(sums, scale))
 
+    @classmethod
+    def decoded(cls, rows: list[Row]) -> tuple["Cells", list[int]]:
+        """The whole ones among stored rows, and the places of the damaged."""
+        whole = [row for row in rows if is_whole(row[0], row[1]) and _is_sealed(row[0], row[2])]
+        records = np.frombuffer(b"".join(row[1] for row in whole), CELL)
+        tallies = np.column_stack([records[name] for name in TALLIES])
+        sums = ExactSums.decoded([row[2][:-CRC_BYTES] for row in whole])
+        damaged = {row[0] for row in rows} - {row[0] for row in whole}
+        return cls(records["place"], tallies, sums), sorted(damaged)
 
-def added(records: Records, more: Records) -> Records:
-    total, states = more.copy(), StateArray.from_records(records["state"])
-    states += StateArray.from_records(more["state"])
-    total["state"] = STATES.store(states)
-    for name in TALLIES:
-        total[name] += records[name]
-    return total
-
-
-def read(connection: Connection, series: list[int], first: int, end: int) -> dict[int, Records]:
-    """Each series' records for the buckets first..end. A bucket may have two."""
-    span, wanted = "bucket >= ? and bucket < ?", set(series)
-    dirty = connection.execute(f"select series, bucket from dirty where {span}", (first, end))
-    stale = {cell for cell in dirty if cell[0] in wanted}
-    log = connection.execute(f"select * from log where {span}", (first, end))
-    events = [event for event in log if event[0] in wanted and event[:2] not in stale]
-    for cell in stale:
-        events += connection.execute(ROWS_OF_CELL, cell)
-    cells, fresh = summed(events)
-    owners = np.array([owner for owner, _ in cells], np.int64)
-    found = {}
-    for one in series:
-        rows = connection.execute(
-            f"select record, crc from cells where series = ? and {span}", (one, first, end)
+    def at(self, places: NDArray[Any]) -> "Cells":
+        return Cells(
+            self.places[places],
+            self.tallies[places],
+            self.sums._replace(values=self.sums.values[places]),
         )
-        stored = decode(rows.fetchall())
-        if outdated := [bucket for owner, bucket in stale if owner == one]:
-            stored = stored[~np.isin(stored["bucket"], outdated)]
-        found[one] = joined([stored, fresh[owners == one]])
-    return found
+
+    def records(self) -> Records:
+        records, states = np.zeros(len(self.places), CELL), self.sums.states(self.tallies[:, N])
+        records["place"] = self.places
+        for name, tally in zip(TALLIES, self.tallies.T, strict=True):
+            records[name] = tally
+        for name in STATE_SUMS:
+            records[name] = states[name]
+        return records
+
+    def encoded(self) -> list[list[Any]]:
+        """The table's columns."""
+        places, size = self.places.tolist(), CELL.itemsize
+        bodies = split(self.records().tobytes(), list(range(size, size * len(places) + 1, size)))
+        return [
+            places,
+            [_sealed(body[:-CRC_BYTES]) for body in bodies],
+            [
+                _sealed(exact, place)
+                for place, exact in zip(places, self.sums.encoded(), strict=True)
+            ],
+        ]
 
 
-def joined(parts: list[Records]) -> Records:
-    # np.concatenate copies structured records field by field, which is far slower.
-    parts = [part for part in parts if len(part)]
-    if len(parts) == 1:
-        return parts[0]
-    return np.frombuffer(b"".join(part.view(np.uint8).data for part in parts), BUCKET)
+def _sealed(body: bytes, place: int | None = None) -> bytes:
+    """With a CRC, as a database need not notice damage in a value. A record holds its place."""
+    return body + zlib.crc32(body, _seed(place)).to_bytes(CRC_BYTES, "little")
+
+
+def _seed(place: int | None) -> int:
+    return 0 if place is None else zlib.crc32(place.to_bytes(8, "little"))
+
+
+def _is_sealed(place: int | None, stored: object) -> bool:
+    return type(stored) is bytes and zlib.crc32(stored, _seed(place)) == WHOLE
+
+
+def is_whole(place: int, record: Any) -> bool:
+    return _is_sealed(None, record) and record[:8] == place.to_bytes(8, "little")
+
+
+def decode_records(rows: list[Row]) -> tuple[Records, list[int]]:
+    """From rows of place and record: the whole ones, and the places of the damaged."""
+    places, stored = [row[0] for row in rows], [row[1] for row in rows]
+    if set(map(type, stored)) <= {bytes} and set(map(zlib.crc32, stored)) <= {WHOLE}:
+        records = np.frombuffer(b"".join(stored), CELL)
+        if np.array_equal(records["place"], places):
+            return records, []
+    whole = decode_records([row for row in rows if is_whole(*row)])[0]
+    return whole, [place for place, record in rows if not is_whole(place, record)]
+
+
+def joined_records(parts: list[Records]) -> Records:
+    # np.concatenate copies records field by field, which is far slower.
+    return (
+        parts[0]
+        if len(parts) == 1
+        else np.frombuffer(b"".join(part.tobytes() for part in parts), CELL)
+    )
+
+
+def states_of(records: Records) -> StateArray:
+    return StateArray.from_records(records[["n", "n_skipped", *STATE_SUMS]])

@@ -1,112 +1,110 @@
-"""A monitor's file, opened read-only: timelines, coverage and health."""
+"""What can be read from a monitor, without changing it."""
 
 import math
-import os
-import time
-from pathlib import Path
-from sqlite3 import Connection
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from datetime import timedelta
 
-from streamr2.accumulators.timeline import Timeline
+import numpy as np
+
+from streamr2.accumulators.timeline import Timeline, timeline_of
 from streamr2.inputs.durations import Duration
 from streamr2.inputs.grid import Grid
-from streamr2.inputs.keys import as_key
-from streamr2.inputs.times import DAY, LATEST
-from streamr2.monitor import cells
-from streamr2.monitor.database import SharedConnection, is_ours
-from streamr2.saving.fields import Records
-from streamr2.statistics.health import Health, baseline_seconds, health, labelled, timeline_of
-
-
-class Counts(NamedTuple):
-    """Predictions refused because their bucket's rows were gone, and labels that found none."""
-
-    refused: int
-    expired_labels: int
-
-
-class Report(NamedTuple):
-    """`health` is by (model, segment), None being all segments. `omitted` did not fit the cap."""
-
-    health: dict[tuple[str, str | None], Health]
-    omitted: int
-    counts: Counts
+from streamr2.inputs.keys import natural
+from streamr2.inputs.times import EARLIEST
+from streamr2.monitor.cells import states_of
+from streamr2.monitor.comparing import compare_by_hour, compare_on_shared_ids
+from streamr2.monitor.databases.database import Database, T
+from streamr2.monitor.ledger import Ledger, read_settings
+from streamr2.monitor.recorder import model_name
+from streamr2.monitor.schema import start_of
+from streamr2.monitor.segments import as_segment
+from streamr2.monitor.selecting import bucket_records
+from streamr2.monitor.verdicts.report import Counts, Report, report
+from streamr2.statistics.comparison import Comparison
+from streamr2.statistics.noise import check_probability
 
 
 class MonitorReader:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._reader = SharedConnection(Path(path).absolute(), "ro")
-        if not self._reader.path.is_file():
-            raise FileNotFoundError(f"{os.fspath(path)}: no such file")
-        if not self._reader.run(lambda connection: is_ours(connection, self._reader.path)):
-            raise ValueError(f"{os.fspath(path)} is empty, not a monitor's database")
-        (self._width,) = self._settings("width")
-        self._grid = Grid(f"{self._width}s")
+    """Every read sees every call that has returned."""
 
-    def _settings(self, names: str) -> Any:
-        return self._reader.run(lambda c: c.execute(f"select {names} from settings").fetchone())
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._grid = Grid(f"{database.read(read_settings).width}s")
+
+    def _read(self, work: Callable[[Ledger], T]) -> T:
+        return self._database.read(lambda transaction: work(Ledger.up_to_date(transaction)))
 
     def close(self) -> None:
-        self._reader.close()
+        """Release the database."""
+        self._database.close()
 
-    def _records(self, model: str | None, segment: object, first: int, end: int) -> Records:
-        query = """select id from series
-            where model = coalesce(?, model) and segment = coalesce(?, segment)"""
+    @property
+    def bucket(self) -> timedelta:
+        """The width of a bucket."""
+        return timedelta(seconds=self._grid.width)
 
-        def read(connection: Connection) -> Records:
-            names = model, None if segment is None else segment_text(segment)
-            series = [one for (one,) in connection.execute(query, names)]
-            return cells.joined(list(cells.read(connection, series, first, end).values()))
+    def models(self) -> list[str]:
+        """The names of the models that have predicted, in order."""
+        return sorted(self._read(lambda ledger: ledger.catalogue.model_names()), key=natural)
 
-        return self._reader.run(read, transaction=True)
+    def segments(self, model: str = "default") -> list[str]:
+        """A model's segments, in order: "city=oslo" for each value of each dimension."""
+        name, series = model_name(model), self._read(lambda ledger: ledger.catalogue.series)
+        return sorted(
+            {part for one in series if one.model == name for part in one.segment}, key=natural
+        )
 
     def timeline(self, model: str = "default", segment: object = None) -> Timeline:
-        """A new Timeline of the labelled predictions, by their time; by default of all segments."""
-        return timeline_of(self._records(model_name(model), segment, -LATEST, LATEST), self._width)
+        """A new Timeline of the labelled predictions. `segment` may leave dimensions out."""
+        name, wanted = model_name(model), as_segment(segment)
+        records = self._read(lambda ledger: bucket_records(ledger, name, wanted))
+        buckets, groups = np.unique(
+            self._grid.buckets(start_of(records["place"])), return_inverse=True
+        )
+        return timeline_of(
+            self._grid, buckets.tolist(), states_of(records).regrouped(groups, len(buckets))
+        )
 
     def coverage(
         self, window: Duration, end: object = None, model: str | None = None, segment: object = None
     ) -> float:
         """The share of the window's predictions that have a label; NaN if there are none."""
-        stop = self._grid.stop(end)
-        records = self._records(model, segment, stop - self._grid.count(window, "window"), stop)
-        return float(labelled(records).sum() / (records["predicted"].sum() or math.nan))
+        stop = self._grid.stop(self._database.now() if end is None else end)
+        first, last = [
+            bucket * self._grid.width
+            for bucket in (stop - self._grid.count(window, "window"), stop)
+        ]
+        wanted = as_segment(segment)
+        records = self._read(lambda ledger: bucket_records(ledger, model, wanted, first, last))
+        return float(
+            (records["n"] + records["n_skipped"]).sum() / (records["predicted"].sum() or math.nan)
+        )
+
+    def compare(
+        self,
+        champion: str,
+        challenger: str,
+        since: object = None,
+        segment: object = None,
+        split: bool = False,
+        alpha: float = 0.05,
+    ) -> Comparison:
+        """Which has the smaller MSE, on the ids that both predicted. "a" is the champion.
+
+        `split=True` says that traffic was divided at random, and compares them hour by hour.
+        """
+        check_probability("alpha", alpha, 1e-30)
+        models, wanted = (model_name(champion), model_name(challenger)), as_segment(segment)
+        first = EARLIEST if since is None else self._grid.stop(since) * self._grid.width
+        method = compare_by_hour if split else compare_on_shared_ids
+        return self._read(lambda ledger: method(ledger, models, wanted, first, alpha))
 
     def counts(self) -> Counts:
-        """What has been refused or has expired since the file was made."""
-        return Counts(*self._settings("refused, expired_labels"))
+        """What has been refused or has expired since the monitor was made."""
+        settings = self._read(lambda ledger: ledger.settings)
+        return Counts(settings.refused, settings.expired_labels)
 
     def report(self, window: Duration | None = None, most: int | None = None) -> Report:
-        """The health of each recent model and segment; past `most`, of the busiest."""
-        size = self._grid.count(window or f"{math.lcm(3600, self._width)}s", "window")
-        now, width = time.time(), self._width
-        stop = self._grid.stop(now)
-        # The window judged may be as old as the rows, and its baseline lies before that.
-        history = baseline_seconds(size * width) + min(*self._settings("keep_rows"), 30 * DAY)
-
-        def read(connection: Connection) -> tuple[dict[int, Any], dict[int, Records]]:
-            names = {row[0]: row[1:] for row in connection.execute("select * from series")}
-            return names, cells.read(connection, list(names), stop - size - history // width, stop)
-
-        names, found = self._reader.run(read, transaction=True)
-        parts: dict[tuple[str, str | None], list[Records]] = {}
-        for one, (model, segment) in names.items():
-            for key in {(model, None), (model, segment or None)} if len(found[one]) else ():
-                parts.setdefault(key, []).append(found[one])
-        ranked = sorted(
-            parts, key=lambda k: (k[1] is not None, -sum(p["predicted"].sum() for p in parts[k]))
-        )
-        shown = sorted(ranked[:most], key=lambda key: (key[0], key[1] or ""))
-        judged = {key: health(cells.joined(parts[key]), width, size, now) for key in shown}
-        return Report(judged, len(ranked) - len(shown), self.counts())
-
-
-def model_name(model: object) -> str:
-    if not isinstance(model, str) or not model:
-        raise ValueError(f"model is {model!r:.60}; it must be a name")
-    return model
-
-
-def segment_text(segment: object) -> str:
-    key = as_key(segment, "segment")
-    return "" if key is None else str(key)
+        """The health of each model and segment; past `most`, of the busiest."""
+        now = self._database.now()
+        return self._read(lambda ledger: report(ledger, now, window, most))

@@ -1,100 +1,116 @@
-"""The monitor's file. Each event is one statement, whose triggers pair predictions with labels.
+"""Schema version 2: the tables, and the records inside them. Frozen once it is released."""
 
-A cell is one series (model and segment) in one bucket. New events go to `log`, which upkeep folds
-into `cells`. Nothing is subtracted: a correction marks its cell `dirty`, to be summed again.
-"""
+from typing import Any, NamedTuple
 
-APPLICATION_ID = int.from_bytes(b"SR2m")
-VERSION = 1
+import numpy as np
+
+from streamr2.inputs.times import EARLIEST
+
+VERSION = 2
+INTEGER, TEXT, BYTES = "bigint", "text", "bytea"
 
 
-STATEMENTS = [
-    """create table settings (
-        width integer not null, keep_rows integer not null, keep_states integer not null,
-        refused integer not null default 0, expired_labels integer not null default 0)""",
-    """create table series (
-        id integer primary key, model text not null, segment text not null,
-        unique (model, segment))""",
-    # A bucket's rows are kept from its end or, for old history, from its first write.
-    """create table buckets (
-        bucket integer primary key, kept_from integer not null,
-        closed integer not null default 0)""",
-    "create index open_buckets on buckets (kept_from) where not closed",
-    "create index buckets_to_clear on buckets (bucket) where closed = 1",  # 2 once rows are gone
-    """create table predictions (
-        id not null, model integer not null, series integer not null, bucket integer not null,
-        y_pred real, arrived integer not null, primary key (id, model)) without rowid""",
-    "create index predictions_by_cell on predictions (bucket, series)",
-    "create table labels (id not null primary key, y_true real, arrived integer) without rowid",
-    "create index waiting_labels on labels (arrived) where arrived is not null",
-    """create table log (
-        series integer, bucket integer, predicted integer, paired integer,
-        y_true real, y_pred real, delay real)""",
-    """create table dirty (
-        bucket integer, series integer, primary key (bucket, series)) without rowid""",
-    """create table cells (
-        series integer, bucket integer, record blob not null, crc integer not null,
-        primary key (series, bucket)) without rowid""",
-    # Predictions
-    """create trigger admit before insert on predictions
-    when exists (select 1 from buckets where closed and bucket = coalesce(
-        (select bucket from predictions where id = new.id and model = new.model), new.bucket))
-    begin
-        update settings set refused = refused + 1;
-        select raise(ignore);
-    end""",
-    """create trigger opened after insert on predictions
-    when not exists (select 1 from buckets where bucket = new.bucket) begin
-        insert into buckets (bucket, kept_from)
-            select new.bucket, max(new.arrived, (new.bucket + 1) * width) from settings;
-    end""",
-    """create trigger predicted after insert on predictions begin
-        insert into log values (
-            new.series, new.bucket, 1, exists (select 1 from labels where id = new.id),
-            (select y_true from labels where id = new.id), new.y_pred, 0);
-    end""",
-    """create trigger admit_move before update of bucket on predictions
-    when exists (select 1 from buckets where closed and bucket = new.bucket)
-    begin
-        update settings set refused = refused + 1;
-        select raise(ignore);
-    end""",
-    """create trigger corrected after update on predictions begin
-        insert into buckets (bucket, kept_from)
-            select new.bucket, max(old.arrived, (new.bucket + 1) * width) from settings
-            where not exists (select 1 from buckets where bucket = new.bucket);
-        insert into dirty values (old.bucket, old.series), (new.bucket, new.series)
-            on conflict do nothing;
-    end""",
-    # Labels
-    """create trigger admit_label before insert on labels
-    when (select min(closed) from predictions join buckets using (bucket) where id = new.id)
-    begin
-        update settings set expired_labels = expired_labels + 1;
-        select raise(ignore);
-    end""",
-    """create trigger labelled after insert on labels begin
-        insert into log
-            select series, bucket, 0, 1, new.y_true, y_pred, max(0, new.arrived - arrived)
-            from predictions join buckets using (bucket) where id = new.id and not closed;
-    end""",
-    """create trigger relabelled after update of y_true on labels begin
-        insert into dirty
-            select bucket, series from predictions join buckets using (bucket)
-            where id = new.id and not closed on conflict do nothing;
-    end""",
+class Table(NamedTuple):
+    """Its first column is its key."""
+
+    name: str
+    columns: dict[str, str]
+    indexed: str | None = None
+
+    @property
+    def key(self) -> str:
+        return next(iter(self.columns))
+
+    def __str__(self) -> str:
+        return f"streamr2.{self.name}"
+
+
+class Settings(NamedTuple):
+    """The one row of that table. Times and durations are in seconds."""
+
+    version: int
+    width: int
+    keep_rows: int
+    keep_states: int
+    wait: int
+    age: int  # a clock that runs only while the monitor is in use
+    last_write: int
+    last_jump: int = 0  # where the writers' clock landed when it last leapt ahead
+    refused: int = 0
+    expired_labels: int = 0
+    waiting_labels: int = 0
+    last_loss: int = 0  # when either of those two counts last grew
+
+
+class Model(NamedTuple):
+    id: int  # that of its total series
+    forgotten_before: int = EARLIEST  # earlier cells are gone for good
+    backfilled: int = 0  # the age at which history past `keep_states` last came
+    errors_from: int = EARLIEST  # verdicts forget the errors before this
+    arrivals_from: int = EARLIEST  # and the traffic before this
+    retired: int = 0  # when
+    reference: str = ""  # as JSON, once its cells have been forgotten
+
+
+SETTINGS = Table("settings", dict.fromkeys(Settings._fields, INTEGER))
+MODELS = Table("models", dict.fromkeys(Model._fields, INTEGER) | {"reference": TEXT})
+# A name is a JSON list: see series.py.
+SERIES = Table("series", {"id": INTEGER, "name": TEXT})
+# A run of events: their series' names, one to a line; their ids end to end; and an EVENT for each.
+EVENTS = Table(
+    "events",
+    {
+        "seq": INTEGER,
+        "size": INTEGER,
+        "written": INTEGER,
+        "names": TEXT,
+        "ids": BYTES,
+        "numbers": BYTES,
+    },
+)
+# An id's label and predictions, each an ENTRY. `queue` is the age at its last change, plus AWAITED
+# while its label is still to come.
+ROWS = Table("kept_rows", {"id": BYTES, "queue": INTEGER, "entries": BYTES}, indexed="queue")
+# One series in one bucket: a CELL to read, and its exact sums to correct. Each ends with a CRC-32.
+CELLS = Table("cells", {"place": INTEGER, "record": BYTES, "exact": BYTES})
+# A model's buckets that have lost rows, so that a replay could no longer be recognised.
+CLOSED = Table("closed", {"place": INTEGER})
+TABLES = [SETTINGS, MODELS, SERIES, EVENTS, ROWS, CELLS, CLOSED]
+
+AWAITED = 1 << 50
+NOT_GIVEN = -(1 << 62)  # the time of an event that came without one
+EVENT = np.dtype(
+    [("value", "<f8"), ("time", "<i8"), ("arrived", "<i8"), ("name", "<i4"), ("id_length", "<i4")]
+)
+# A label has series 0. `start` is that of a prediction's bucket.
+ENTRY = np.dtype([("value", "<f8"), ("start", "<i8"), ("arrived", "<i8"), ("series", "<i4")])
+TALLIES = [
+    *("n", "n_skipped", "predicted"),
+    *("missing_predictions", "missing_labels", "copied"),  # the last: labels equal to predictions
+    "delay",  # seconds from the cell's start to each pairing
+    *("predictions_came", "labels_came"),  # by the time of their arrival, and only in hours
 ]
+STATE_SUMS = [
+    *("weight", "mean_true", "mean_pred", "m2_true", "m2_pred", "cross", "sse"),
+    *("sum_residual", "sum_abs_residual", "mean_true_low", "mean_pred_low"),
+]
+CELL = np.dtype(
+    [(name, "<i8") for name in ("place", *TALLIES)]
+    + [(name, "<f8") for name in STATE_SUMS]
+    + [("crc", "<u4")]
+)
 
-# Parameters: id, model, series, bucket, y_pred, arrived. Without a time, the first stamp stays.
-# A missing value corrects nothing.
-PREDICT = {
-    timed: f"""insert into predictions values (?, ?, ?, ?, ?, ?) on conflict do update
-        set series = excluded.series, y_pred = excluded.y_pred
-        {", bucket = excluded.bucket" * timed}
-        where excluded.y_pred is not null and (series != excluded.series
-        or y_pred is not excluded.y_pred {"or bucket != excluded.bucket" * timed})"""
-    for timed in (False, True)
-}
-LABEL = """insert into labels values (?, ?, ?) on conflict do update
-    set y_true = excluded.y_true
-    where excluded.y_true is not null and y_true is not excluded.y_true"""
+# A place is a series and a time in one number, so that a series' cells lie together in order.
+TIME_BITS, TIME_ORIGIN = 39, 1 << 37
+
+
+def place_of(series: Any, start: Any) -> Any:
+    return (series << TIME_BITS) + (start + TIME_ORIGIN)
+
+
+def start_of(place: Any) -> Any:
+    return (place & (1 << TIME_BITS) - 1) - TIME_ORIGIN
+
+
+def series_of(place: Any) -> Any:
+    return place >> TIME_BITS

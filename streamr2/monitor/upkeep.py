@@ -1,111 +1,92 @@
-"""One short step of housekeeping. Writers take these between their own events."""
+"""One short step of upkeep: settle some events, and drop what is old. Writers take these."""
 
-import zlib
-from sqlite3 import Connection
+from itertools import accumulate
 
-from streamr2.monitor.cells import ROWS_OF_CELL, Cell, added, decode, summed
-from streamr2.saving.fields import Records
-from streamr2.statistics.health import BUCKET
+import numpy as np
 
-DROP_LONE_LABEL = """delete from labels
-    where id = ?1 and not exists (select 1 from predictions where id = ?1)"""
-BLANK = bytes(BUCKET.itemsize), zlib.crc32(bytes(BUCKET.itemsize))
-STEP = 1000  # rows that each chore handles at once
+from streamr2.inputs.times import DAY, EARLIEST, HOUR
+from streamr2.monitor.databases.database import Transaction
+from streamr2.monitor.entries import Entries
+from streamr2.monitor.ledger import BETWEEN, LONGEST_GAP, Ledger
+from streamr2.monitor.schema import AWAITED, CELLS, CLOSED, EVENTS, ROWS, place_of, start_of
+from streamr2.monitor.series import Kind, Series
+from streamr2.monitor.verdicts.reference import reference_of
+
+ORPHANED_AFTER = 60  # seconds; until then a large run of events is left to the call that wrote it
 
 
-def step(connection: Connection, now: int) -> bool:
-    """Returns whether any chore has more to do."""
-    width, keep_rows, keep_states = connection.execute("select * from settings").fetchone()[:3]
-    return any(
-        [
-            _fold_log(connection),
-            _sum_dirty_cells(connection),
-            _close_buckets(connection, now - keep_rows),
-            _expire_labels(connection, now - keep_rows),
-            _expire_states(connection, (now - keep_states) // width),
-        ]
+def step(transaction: Transaction, most: int, now: float) -> bool:
+    """Handle about `most` events and as many old rows. Returns whether more is waiting."""
+    heads = transaction.query(f"select seq, size, written from {EVENTS} order by seq limit ?", most)
+    totals = accumulate(size for _, size, _ in heads)
+    taken = [seq for (seq, _, _), total in zip(heads, totals, strict=True) if total <= most]
+    if heads and not taken:
+        if abs(now - heads[0][2]) < ORPHANED_AFTER:
+            return False
+        taken = [heads[0][0]]
+    if taken:
+        ledger = Ledger(transaction)
+        ledger.take(sorted(transaction.fetch(EVENTS, taken)))
+        ledger.save()
+    if len(taken) < len(heads) or len(heads) == most:
+        return True  # an event that still waits may need a row that is due to go
+    ledger = Ledger(transaction)
+    settings = ledger.settings
+    # A leap of the clock counts for nothing until it has lasted.
+    age = settings.age - LONGEST_GAP * (abs(settings.last_write - settings.last_jump) < HOUR)
+    more = _drop_rows(ledger, age, most) | _forget_cells(ledger, age)
+    ledger.save()
+    return more
+
+
+def _drop_rows(ledger: Ledger, age: int, most: int) -> bool:
+    transaction, settings = ledger.transaction, ledger.settings
+    query = f"select id, entries from {ROWS} where queue >= ? and queue < ? order by queue limit ?"
+    old = transaction.query(query, -AWAITED, age - settings.keep_rows, most)
+    old += transaction.query(
+        query, AWAITED // 2, AWAITED + age - max(settings.wait, settings.keep_rows), most
     )
-
-
-def _store(connection: Connection, cells: list[Cell], records: Records) -> None:
-    packed, size = records.tobytes(), BUCKET.itemsize
-    blobs = (packed[i * size : (i + 1) * size] for i in range(len(cells)))
-    rows = ((*cell, blob, zlib.crc32(blob)) for cell, blob in zip(cells, blobs, strict=True))
-    connection.executemany("replace into cells values (?, ?, ?, ?)", rows)
-
-
-def _fold_log(connection: Connection) -> bool:
-    (first,) = connection.execute("select min(rowid) from log").fetchone()
-    if first is None:
+    if not old:
         return False
-    events = connection.execute("select * from log where rowid < ?", (first + STEP,)).fetchall()
-    cells, records = summed(events)
-    query = "select record, crc from cells where series = ? and bucket = ?"
-    stored = decode([connection.execute(query, cell).fetchone() or BLANK for cell in cells])
-    _store(connection, cells, added(stored, records))
-    connection.execute("delete from log where rowid < ?", (first + STEP,))
-    return len(events) == STEP
+    ids, stored = map(list, zip(*old, strict=True))
+    entries = Entries.decoded(np.arange(len(ids)), stored, ledger.models_of)
+    ledger.count(expired_labels=entries.lone_labels(), waiting_labels=-entries.lone_labels())
+    places = set(place_of(entries.model, entries.start)[entries.model > 0].tolist())
+    places -= {place for (place,) in transaction.fetch(CLOSED, list(places))}
+    transaction.insert(CLOSED, [sorted(places)])
+    transaction.delete(ROWS, ids)
+    return len(old) >= most
 
 
-def _sum_dirty_cells(connection: Connection) -> bool:
-    """Only with an empty log, whose events the rows would count again."""
-    if connection.execute("select 1 from log limit 1").fetchone():
-        return True
-    events: list[tuple[float, ...]] = []
-    dirty = connection.execute("select series, bucket from dirty limit ?", (STEP // 4,)).fetchall()
-    for cell in dirty:
-        if len(events) >= STEP:
-            break
-        events += connection.execute(ROWS_OF_CELL, cell)
-        for table in ("dirty", "cells"):
-            connection.execute(f"delete from {table} where series = ? and bucket = ?", cell)
-    if events:
-        _store(connection, *summed(events))
-    return bool(dirty)
-
-
-def _close_buckets(connection: Connection, before: int) -> bool:
-    """A closed bucket takes no more events, so its rows can go a few at a time."""
-    connection.execute(
-        """update buckets set closed = 1 where bucket in (
-            select bucket from buckets where not closed and kept_from < ?
-            and not exists (select 1 from dirty where dirty.bucket = buckets.bucket) limit ?)""",
-        (before, STEP),
-    )
-    budget = STEP
-    for (bucket,) in connection.execute(
-        "select bucket from buckets where closed = 1 limit ?", (STEP,)
-    ).fetchall():
-        rows = connection.execute(
-            "select id, model from predictions where bucket = ? limit ?", (bucket, budget)
-        ).fetchall()
-        connection.executemany("delete from predictions where id = ? and model = ?", rows)
-        connection.executemany(DROP_LONE_LABEL, (row[:1] for row in rows))
-        if not (budget := budget - len(rows)):
-            return True
-        connection.execute("update buckets set closed = 2 where bucket = ?", (bucket,))
-    return False
-
-
-def _expire_labels(connection: Connection, before: int) -> bool:
-    """A label that has a prediction stops waiting, and goes when that does."""
-    old = connection.execute(
-        "select id from labels where arrived < ? limit ?", (before, STEP)
-    ).fetchall()
-    if old:
-        expired = connection.executemany(DROP_LONE_LABEL, old).rowcount
-        connection.executemany("update labels set arrived = null where id = ?", old)
-        connection.execute("update settings set expired_labels = expired_labels + ?", (expired,))
-    return len(old) == STEP
-
-
-def _expire_states(connection: Connection, before: int) -> bool:
-    if connection.execute("select 1 from log limit 1").fetchone():
-        return True  # folding it could bring an expired cell back
-    query = "select bucket from buckets where bucket < ? and closed = 2 limit 8"
-    old = connection.execute(query, (before,)).fetchall()
-    connection.executemany(
-        "delete from cells where series in (select id from series) and bucket = ?", old
-    )
-    connection.executemany("delete from buckets where bucket = ?", old)
-    return bool(old)
+def _forget_cells(ledger: Ledger, age: int) -> bool:
+    """At most a week of each model's, and none while old history is being loaded."""
+    transaction, settings, catalogue = ledger.transaction, ledger.settings, ledger.catalogue
+    due = (min(age, settings.last_write) - settings.keep_states) // ledger.hour * ledger.hour
+    more = False
+    for model in catalogue.models.values():
+        if due <= model.forgotten_before or age <= model.backfilled + settings.keep_rows:
+            continue
+        span = place_of(model.id, EARLIEST - DAY), place_of(model.id, due)
+        for (oldest,) in transaction.query(
+            f"select place from {CELLS} where {BETWEEN} order by place limit 1", *span
+        ):
+            cutoff = min(
+                due, (start_of(oldest) + 7 * DAY) // ledger.hour * ledger.hour + ledger.hour
+            )
+            name = catalogue.series[model.id].model
+            if not model.reference and cutoff > model.errors_from:  # it outlives its cells
+                hours = catalogue.id_of(Series(Kind.HOURS, name))
+                reference = reference_of(ledger, hours, model.errors_from, settings.last_write)
+                model = model._replace(reference=reference.to_json() if reference else "")
+            for number, series in enumerate(catalogue.series):
+                if series.model == name:
+                    span = place_of(number, EARLIEST - DAY), place_of(number, cutoff)
+                    transaction.query(f"delete from {CELLS} where {BETWEEN}", *span)
+            transaction.query(
+                f"delete from {CLOSED} where {BETWEEN}",
+                place_of(model.id, EARLIEST - DAY),
+                place_of(model.id, cutoff),
+            )
+            catalogue.models[model.id] = model._replace(forgotten_before=cutoff)
+            more |= cutoff < due
+    return more

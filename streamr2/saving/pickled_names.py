@@ -2,6 +2,7 @@
 
 import sys
 from types import ModuleType
+from typing import TypeVar
 
 # 0.1.0's pickles name these modules, which have since moved.
 MOVED = [
@@ -15,12 +16,21 @@ MOVED = [
     "integrations.monitor.reading",
     "integrations.monitor.writing",
     "integrations.tables",
+    "statistics.health",
 ]
+
+T = TypeVar("T")
+
+
+def public(named: T) -> T:
+    """Also a class decorator, for one that the package loads late."""
+    named.__module__ = "streamr2"
+    return named
 
 
 def pin_names(package: ModuleType) -> None:
     """Have new pickles use the public names, and old ones find theirs among them."""
-    for name in package.__all__:
-        getattr(package, name).__module__ = package.__name__
+    for name in vars(package).keys() & package.__all__:
+        public(getattr(package, name))
     for module in MOVED:
         sys.modules[f"{package.__name__}.{module}"] = package

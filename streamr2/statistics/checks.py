@@ -92,11 +92,11 @@ def check(
         past = History.of(timeline, schedule, span)
         recent = History.of(timeline, schedule, range(stop - schedule.onset_search, stop))
     sensitivity = Sensitivity(min_rise, alpha)
-    result = verdict(past, span, recent, stop, sensitivity, whole_window=window is not None)
-    return with_blame(result, parts, schedule, span, stop, sensitivity)
+    result = _verdict(past, span, recent, stop, sensitivity, whole_window=window is not None)
+    return _with_blame(result, parts, schedule, span, stop, sensitivity)
 
 
-def verdict(
+def _verdict(
     past: History,
     baseline: range,
     recent: History,
@@ -115,19 +115,30 @@ def verdict(
     relative = judge.profile.relative(recent.steps_in(searched))
     scores, detectable = judge.scores(relative), judge.detectable_rise(now.n)
     if scores.value[-1] <= 1:
-        usual = past.usual_states(baseline, window)
-        narrower = _vary_less(now, usual, len(window))
-        return Check("ok", None, detectable, now, snapshot(usual), narrower)
+        return ok_check(past, baseline, now, window, detectable)
     run = bad_run(judge.evidence(relative, scores, -1), scores.length[-1])
     bad = searched[run.start : run.stop]
-    if not whole_window:
-        window = bad[-length:]
-    now, before = snapshot(recent.states_in(window)), snapshot(past.usual_states(baseline, window))
+    return degraded_check(
+        past, baseline, recent, bad, window if whole_window else bad[-length:], detectable
+    )
+
+
+def ok_check(
+    past: History, baseline: range, now: Accumulator, window: range, detectable: float
+) -> Check:
+    usual = past.usual_states(baseline, window)
+    return Check("ok", None, detectable, now, snapshot(usual), _vary_less(now, usual, len(window)))
+
+
+def degraded_check(
+    past: History, baseline: range, recent: History, bad: range, shown: range, detectable: float
+) -> Check:
+    now, usual = snapshot(recent.states_in(shown)), snapshot(past.usual_states(baseline, shown))
     since = recent.first_row_from(bad.start)
-    return Check("degraded", cause_of(now, before), detectable, now, before, since=since)
+    return Check("degraded", cause_of(now, usual), detectable, now, usual, since=since)
 
 
-def with_blame(
+def _with_blame(
     result: Check,
     segments: dict[Any, Timeline],
     schedule: Schedule,

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamr2.accumulators.container import states_at
 from streamr2.accumulators.timeline import Timeline, buckets_in_use
+from streamr2.inputs.columns import Floats
 from streamr2.inputs.grid import Grid
 from streamr2.kernel.state_array import StateArray
 from streamr2.statistics.blocks import TARGET_BLOCKS
@@ -23,15 +24,17 @@ class Comparison(NamedTuple):
     mse_b: float
     low: float
     high: float
+    n: int = 0  # the rows compared
 
     def __str__(self) -> str:
+        rows = f", on {self.n:,} rows" if self.n else ""
         if math.isnan(self.low):
             needed = f"{FEWEST_HOURS} hours and {TARGET_BLOCKS} buckets with rows"
-            return f"no winner yet: that takes {needed}"
+            return f"no winner yet{rows}: that takes {needed}"
         verdict = f"{self.winner} is better" if self.winner else "no winner"
         return (
             f"{verdict}: MSE {self.mse_a:.4g} for a and {self.mse_b:.4g} for b, "
-            f"a difference of {self.low:+.3g} to {self.high:+.3g}"
+            f"a difference of {self.low:+.3g} to {self.high:+.3g}{rows}"
         )
 
 
@@ -57,11 +60,19 @@ def compare(timeline_a: Timeline, timeline_b: Timeline, alpha: float = 0.05) -> 
     used = a["n"] > 0
     buckets = buckets[used]
     hours = (int(np.ptp(buckets)) + 1) * grid.width / 3600 if len(buckets) else 0
+    result = compare_in_time(a["weight"][used], a["sse"][used], b["sse"][used], hours, alpha)
+    return result._replace(n=int(a["n"].sum()))
+
+
+def compare_in_time(
+    weight: Floats, sse_a: Floats, sse_b: Floats, hours: float, alpha: float
+) -> Comparison:
+    """From consecutive buckets that span so many hours, with bounds that hold at every look."""
     z = math.nan
-    if hours >= FEWEST_HOURS and len(buckets) >= TARGET_BLOCKS:
+    if hours >= FEWEST_HOURS and len(weight) >= TARGET_BLOCKS:
         x = hours / 3  # a mixture bound, tightest in the first days
         z = math.sqrt((1 + 1 / x) * math.log((1 + x) / alpha**2))
-    return paired(a[used], b[used], z)
+    return paired(weight, sse_a, sse_b, z)
 
 
 def _same_targets(a: StateArray, b: StateArray) -> np.typing.NDArray[np.bool_]:
@@ -74,14 +85,14 @@ def _same_targets(a: StateArray, b: StateArray) -> np.typing.NDArray[np.bool_]:
     )
 
 
-def paired(a: StateArray, b: StateArray, z: float) -> Comparison:
-    """Compare two models' states of the same consecutive stretches, at `z` standard errors."""
-    count = min(TARGET_BLOCKS, len(a))
+def paired(weight: Floats, sse_a: Floats, sse_b: Floats, z: float) -> Comparison:
+    """Compare two models on the same consecutive stretches, at `z` standard errors."""
+    count = min(TARGET_BLOCKS, len(weight))
     if not count:
         return Comparison(None, math.nan, math.nan, math.nan, math.nan)
-    starts = np.arange(count) * len(a) // count
-    weights = np.add.reduceat(a["weight"], starts)
-    shares = np.add.reduceat(np.column_stack([a["sse"], b["sse"]]), starts) / weights.sum()
+    starts = np.arange(count) * len(weight) // count
+    weights = np.add.reduceat(weight, starts)
+    shares = np.add.reduceat(np.column_stack([sse_a, sse_b]), starts) / weights.sum()
     mse_a, mse_b = map(float, shares.sum(axis=0))
     difference = mse_a - mse_b
     half = math.nan

@@ -1,24 +1,72 @@
 rule_files: [../../examples/monitoring/alerts.yml]
 tests:
-  - interval: 5m
+  - name: an incident is one alert, in two segments, from two exporters, while its cause flickers
+    interval: 5m
     input_series:
-      - {series: 'streamr2_cause{model="eta", cause="offset"}', values: 0 1 1 1 1 0 0 0}
-      - {series: 'streamr2_status{model="eta", status="labels stalled"}', values: 1+0x7}
-      - {series: 'up{job="streamr2"}', values: 1 1 1 1 0 0 0 0}
+      - {series: 'streamr2_status{model="eta", status="degraded", instance="a"}', values: 0 1 1 1 1 0 0 0}
+      - {series: 'streamr2_status{model="eta", status="degraded", instance="b"}', values: 0 1 1 1 1 0 0 0}
+      - {series: 'streamr2_status{model="eta", status="degraded", segment="city=oslo"}', values: 0 1 1 1 1 0 0 0}
+      - {series: 'streamr2_status{model="eta", status="degraded", segment="city=rome"}', values: 0 1 1 1 1 0 0 0}
+      - {series: 'streamr2_cause{model="eta", cause="offset"}', values: 0 1 0 1 0 0 0 0}
+      - {series: 'streamr2_cause{model="eta", cause="noise"}', values: 0 0 1 0 1 0 0 0}
     alert_rule_test:
       - {eval_time: 10m, alertname: ModelDegraded}
       - eval_time: 20m
         alertname: ModelDegraded
         exp_alerts:
-          - exp_labels: {severity: warning, model: eta, cause: offset}
-            exp_annotations: {summary: 'Errors of eta (all segments) have risen, mostly from offset'}
-      - eval_time: 35m
+          - exp_labels: {severity: warning, model: eta}
+            exp_annotations: {summary: 'Errors of eta have risen'}
+      - {eval_time: 30m, alertname: ModelDegraded}
+  - name: every other rule is quiet, and then fires
+    interval: 5m
+    input_series:
+      - {series: 'streamr2_status{model="eta", status="predictions stalled"}', values: 0+0x7 1+0x7}
+      - {series: 'streamr2_status{model="eta", status="bad data"}', values: 0+0x7 1+0x7}
+      - {series: 'streamr2_status{model="eta", status="labels stalled"}', values: 0+0x7 1+0x7}
+      - {series: 'streamr2_status{model="eta", status="drifted"}', values: 0+0x7 1+0x7}
+      - {series: streamr2_recent_loss, values: 0+0x7 1+0x7}
+      - {series: streamr2_damaged_cells, values: 0+0x7 3+0x7}
+      - {series: 'up{job="streamr2"}', values: 1+0x7 0+0x7}
+    alert_rule_test:
+      - {eval_time: 35m, alertname: PredictionsStalled}
+      - {eval_time: 35m, alertname: BadData}
+      - {eval_time: 35m, alertname: LabelsStalled}
+      - {eval_time: 35m, alertname: ModelDrifted}
+      - {eval_time: 35m, alertname: RowsLost}
+      - {eval_time: 35m, alertname: MonitorDamaged}
+      - {eval_time: 35m, alertname: MonitorDown}
+      - eval_time: 75m
+        alertname: PredictionsStalled
+        exp_alerts:
+          - exp_labels: {severity: warning, model: eta}
+            exp_annotations: {summary: 'Predictions of eta have stalled'}
+      - eval_time: 75m
+        alertname: BadData
+        exp_alerts:
+          - exp_labels: {severity: warning, model: eta}
+            exp_annotations: {summary: 'Values for eta have gone missing, or its labels copy its predictions'}
+      - eval_time: 75m
         alertname: LabelsStalled
         exp_alerts:
-          - exp_labels: {severity: warning, model: eta, status: labels stalled}
-            exp_annotations: {summary: 'Labels for eta are overdue, so it is not being checked'}
-      - eval_time: 35m
+          - exp_labels: {severity: warning, model: eta}
+            exp_annotations: {summary: 'Labels for eta have stalled, so it is not being checked'}
+      - eval_time: 75m
+        alertname: ModelDrifted
+        exp_alerts:
+          - exp_labels: {severity: warning, model: eta}
+            exp_annotations: {summary: 'Errors of eta stay far above its reference'}
+      - eval_time: 75m
+        alertname: RowsLost
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: 'Predictions were refused as too late, or labels expired without a prediction'}
+      - eval_time: 75m
+        alertname: MonitorDamaged
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: 'Some stored sums fail their checksum, and are left out'}
+      - eval_time: 75m
         alertname: MonitorDown
         exp_alerts:
           - exp_labels: {severity: warning, job: streamr2}
-            exp_annotations: {summary: The streamr2 exporter cannot be scraped}
+            exp_annotations: {summary: 'The streamr2 exporter cannot be scraped'}

@@ -1,15 +1,13 @@
 import math
-import shutil
-import tempfile
 import time
 import uuid
-from pathlib import Path
-from unittest import mock
 
+import hostile
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
-from hypothesis import settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 from oracle import P, Y, assert_exact
@@ -17,93 +15,146 @@ from oracle import P, Y, assert_exact
 import streamr2 as sr
 
 HOUR, DAY = 3600, 86_400
-ids, values = st.sampled_from([1, "1", "b"]), st.sampled_from([0.1, 2.0, 1e14])
+KEEP_ROWS, WAIT = 3 * HOUR, 6 * HOUR
+ids, values = st.sampled_from([1, "1", "b", "c"]), st.sampled_from([0.1, 2.0, 1e14, math.nan])
+
+
+def settle(monitor):
+    """As a busy service would."""
+    monitor._tend(10**6, monitor._now())
+    monitor._tend(10**6, monitor._now())
 
 
 class Machine(RuleBasedStateMachine):
-    """Hourly buckets, with rows kept for 3 hours and states for 8, against dicts."""
+    """Hourly buckets, against a model that keeps every row in dicts."""
 
-    def __init__(self):
+    def __init__(self, address, clock, sql):
         super().__init__()
-        self.now, self.folder = 1000 * HOUR, tempfile.mkdtemp()
-        self.patch = mock.patch.object(time, "time", side_effect=lambda: self.now)
-        self.patch.start()
-        self.predictions, self.labels, self.kept_from, self.closed = {}, {}, {}, {}
+        self.address, self.clock = address, clock
+        self.monitor = sr.Monitor(
+            address, "1h", keep_rows="3h", wait="6h", keep_states="1000d", nan_policy="omit"
+        )
+        for table in ("models", "series", "events", "kept_rows", "cells", "closed"):
+            sql(f"delete from streamr2.{table}")
+        sql("update streamr2.settings set refused = 0, expired_labels = 0, waiting_labels = 0")
+        self.predictions, self.labels, self.kept_from, self.closed, self.gone = (
+            {},
+            {},
+            {},
+            set(),
+            [],
+        )
         self.refused = self.expired = 0
-        self.monitor = sr.Monitor(Path(self.folder, "m"), "1h", keep_rows="3h", keep_states="8h")
 
     def teardown(self):
         self.monitor.close()
-        self.patch.stop()
-        shutil.rmtree(self.folder)
+
+    def change(self, table, key, value):
+        if repr(table.get(key)) != repr(value):
+            table[key] = value
+            self.kept_from[key[0]] = self.clock.now
 
     @rule(
         row_id=ids,
         y_pred=values,
         model=st.sampled_from("mn"),
-        segment=st.sampled_from([None, "s"]),
-        age=st.none() | st.integers(0, 12),
+        segment=st.sampled_from([None, {"a": 1}, {"a": 1, "b": 2}]),
+        age=st.none() | st.integers(1, 12),
         batch=st.booleans(),
     )
     def predict(self, row_id, y_pred, model, segment, age, batch):
-        stamp = None if age is None else self.now - age * HOUR
+        stamp = None if age is None else self.clock.now - age * HOUR
         if batch:
-            self.monitor.predict_many([row_id], [y_pred], model, [segment], stamp and [stamp])
+            self.monitor.predict_many([row_id], [y_pred], model, segment, stamp and [stamp])
         else:
             self.monitor.predict(row_id, y_pred, model, segment, stamp)
-        old = self.predictions.get((row_id, model))
-        bucket = old[0] if old and stamp is None else (stamp or self.now) // HOUR
-        if bucket in self.closed:
+        old = self.predictions.get((str(row_id), model))
+        bucket = old[0] if old and stamp is None else (stamp or self.clock.now) // HOUR
+        if not old and stamp and (model, bucket) in self.closed:
             self.refused += 1
-        else:
-            self.predictions[row_id, model] = bucket, segment, y_pred
-            self.kept_from.setdefault(bucket, max(self.now, (bucket + 1) * HOUR))
+        elif not (old and math.isnan(y_pred)):
+            self.change(self.predictions, (str(row_id), model), (bucket, segment, y_pred))
 
     @rule(row_id=ids, y_true=values)
     def label(self, row_id, y_true):
         self.monitor.label(row_id, y_true)
-        self.labels[row_id] = y_true, self.labels.get(row_id, (0, self.now))[1]
+        if not ((str(row_id),) in self.labels and math.isnan(y_true)):
+            self.change(self.labels, (str(row_id),), y_true)
 
     def pairs(self, wanted):
         return [
-            (model, segment, self.labels[row_id][0], y_pred)
-            for (row_id, model), (bucket, segment, y_pred) in self.predictions.items()
-            if row_id in self.labels and wanted(bucket)
+            (row_id, model, segment, self.labels[row_id,], y_pred)
+            for (row_id, model), (_, segment, y_pred) in self.predictions.items()
+            if (row_id,) in self.labels and wanted(row_id)
         ]
 
     @rule(hours=st.integers(1, 5))
     def wait(self, hours):
-        self.now += hours * HOUR
-        self.monitor._tend(10**6, self.now)  # as a busy service would
-        due = {b for b, start in self.kept_from.items() if start < self.now - 3 * HOUR}
-        for bucket in due:
-            self.closed[bucket] = self.pairs(bucket.__eq__)
-            del self.kept_from[bucket]
-        had = {row_id for row_id, _ in self.predictions}
-        self.predictions = {k: v for k, v in self.predictions.items() if v[0] not in due}
-        for row_id in set(self.labels) - {row_id for row_id, _ in self.predictions}:
-            if row_id in had or self.labels[row_id][1] < self.now - 3 * HOUR:
-                self.expired += row_id not in had
-                del self.labels[row_id]
-        self.closed = {b: rows for b, rows in self.closed.items() if b >= self.now // HOUR - 8}
+        settle(self.monitor)
+        self.clock.now += hours * HOUR
+        self.monitor.predict(f"tick {self.clock.now}", 1, "clock")  # age counts from writes
+        settle(self.monitor)
+        for row_id, since in list(self.kept_from.items()):
+            own = {key: value for key, value in self.predictions.items() if key[0] == row_id}
+            awaited = own and math.isnan(self.labels.get((row_id,), math.nan))
+            if self.clock.now - since > (WAIT if awaited else KEEP_ROWS):
+                self.gone += [
+                    (f"{row_id} {since}", *pair[1:]) for pair in self.pairs(row_id.__eq__)
+                ]
+                self.expired += not own
+                self.closed |= {(model, value[0]) for (_, model), value in own.items()}
+                self.predictions = {k: v for k, v in self.predictions.items() if k not in own}
+                self.labels.pop((row_id,), None)
+                del self.kept_from[row_id]
 
     @rule()
     def reopen(self):
         self.monitor.close()
-        self.monitor = sr.Monitor(Path(self.folder, "m"))
+        self.monitor = sr.Monitor(self.address, nan_policy="omit")
 
     @invariant()
     def agrees(self):
-        rows = self.pairs(lambda _: True) + [row for rows in self.closed.values() for row in rows]
-        assert_exact(self.monitor.timeline("m").total(), [r[2:] for r in rows if r[0] == "m"])
+        pairs = self.pairs(lambda _: True) + self.gone
+        rows = [pair for pair in pairs if not math.isnan(pair[3] + pair[4])]
+        total = self.monitor.timeline("m").total()
+        assert_exact(total, [row[3:] for row in rows if row[1] == "m"])
+        assert total.n + total.n_skipped == sum(pair[1] == "m" for pair in pairs)
         assert_exact(
-            self.monitor.timeline("n", "s").total(), [r[2:] for r in rows if r[:2] == ("n", "s")]
+            self.monitor.timeline("n", {"a": 1}).total(),
+            [row[3:] for row in rows if row[1] == "n" and row[2]],
         )
         assert self.monitor.counts() == (self.refused, self.expired)
+        shared = {row[0] for row in rows if row[1] == "m"} & {
+            row[0] for row in rows if row[1] == "n"
+        }
+        if shared:
+            result = self.monitor.compare("n", "m")
+            errors = [(row[3] - row[4]) ** 2 for row in rows if row[1] == "m" and row[0] in shared]
+            assert (result.n, result.mse_b) == (
+                len(shared),
+                pytest.approx(np.mean(errors), rel=1e-13),
+            )
 
 
-def test_any_sequence_of_events_matches_the_rows():
-    run_state_machine_as_test(Machine, settings=settings(stateful_step_count=30))
+def test_any_sequence_of_events_matches_the_rows(address, clock, sql):
+    clock.now += HOUR - 1  # the end of a bucket, from which its rows are kept
+    quick = settings(stateful_step_count=25, max_examples=settings().max_examples // 2)
+    run_state_machine_as_test(lambda: Machine(address, clock, sql), settings=quick)
+
+
+@given(rows=hostile.rows)
+def test_corrected_rows_equal_the_oracle(monitor, rows):
+    rows = [row[:2] for row in rows if max(map(abs, row[:2])) < 1e120]
+    (y, p), names = np.reshape(rows, (-1, 2)).T, [uuid.uuid4() for _ in rows]
+    model = str(uuid.uuid4())
+    monitor.predict_many(names, np.full(len(rows), 1e100), model, np.arange(len(rows)) % 2)
+    monitor.label_many(names, y[::-1])
+    settle(monitor)
+    monitor.predict_many(names, p, model, np.arange(len(rows)) % 3)
+    monitor.label_many(names, y)
+    assert_exact(monitor.timeline(model).total(), rows)
+    settle(monitor)
+    assert_exact(monitor.timeline(model, 1).total(), rows[1::3])
 
 
 def test_rows_count_at_their_prediction_time_with_coverage(monitor, clock):
@@ -118,17 +169,102 @@ def test_rows_count_at_their_prediction_time_with_coverage(monitor, clock):
     assert math.isnan(monitor.coverage("1h"))
 
 
+def pass_days(monitor, clock, days):
+    for _ in range(days):
+        clock.now += DAY
+        monitor.predict(f"tick {clock.now}", 1, "clock")
+
+
+def test_segments_have_dimensions(monitor):
+    cities = pl.Series(["oslo", "oslo", "rome", "rome", None, "oslo"])
+    monitor.predict_many(
+        range(6), P, "eta", {"city": cities, "vehicle": ["bike", "car"] * 3, "v": 2}
+    )
+    monitor.predict(6, 1, "eta", "north")
+    monitor.predict(0, 1, "other", {"vehicle": "bike"})
+    monitor.label_many(range(7), [*Y, 1])
+    assert monitor.models() == ["eta", "other"]
+    assert monitor.segments("eta") == [
+        "city=oslo",
+        "city=rome",
+        "north",
+        "v=2",
+        "vehicle=bike",
+        "vehicle=car",
+    ]
+    wanted = [
+        None,
+        {"city": "oslo"},
+        "city=oslo",
+        {"vehicle": "car", "city": "oslo"},
+        "north",
+        {"v": 3},
+    ]
+    assert [monitor.timeline("eta", segment).n for segment in wanted] == [7, 3, 3, 2, 1, 0]
+    assert monitor.report().health["eta", "vehicle=car"].window.n == 3
+
+
+@pytest.mark.parametrize(
+    "odd", ["\0", "a\nb", "'; drop table cells; --", "%s ?", "\ud800", "é" * 5000]
+)
+def test_any_text_is_an_id_a_model_and_a_segment(monitor, odd):
+    monitor.predict(odd, 1, odd, odd)
+    monitor.predict_many([f"{odd}2"], [1], odd, [odd])
+    monitor.label_many([odd, f"{odd}2"], [3, 5])
+    settle(monitor)
+    assert (monitor.models(), monitor.segments(odd), monitor.timeline(odd, odd).total().sse) == (
+        [odd],
+        [odd],
+        20,
+    )
+
+
+def test_an_integer_and_its_text_are_one_id(monitor):
+    monitor.predict_many(np.array([1, -2, 3]), [1, 1, 1])
+    monitor.label_many(["1", "-2", "03"], [2, 2, 2])
+    assert (monitor.timeline().n, monitor.report().waiting_labels) == (2, 1)
+
+
+def test_a_label_may_be_ninety_days_late(address, clock):
+    with sr.Monitor(address, keep_rows="1d") as monitor:
+        monitor.predict_many([1, 2], [1, 1])
+        pass_days(monitor, clock, 89)
+        monitor.label(1, 3)
+        pass_days(monitor, clock, 3)
+        monitor.label(2, 3)
+        pass_days(monitor, clock, 3)
+        assert (monitor.timeline().total().sse, monitor.counts()) == (4, (0, 1))
+
+
+@pytest.mark.parametrize("leap", [2 * DAY, 30 * DAY, 4000 * DAY, -4000 * DAY])
+def test_a_wrong_clock_deletes_nothing(address, clock, leap):
+    with sr.Monitor(address, keep_rows="2h", wait="3h", keep_states="4h") as monitor:
+        monitor.predict_many(range(6), P)
+        monitor.label_many(range(3), Y[:3])
+        right = clock.now
+        for second in range(0, 120, 5):  # two hosts, one of them wrong
+            clock.now = right + second + leap * (second % 10 == 0)
+            monitor.predict(f"meanwhile {second}", 1)
+            settle(monitor)
+        clock.now = right + 120
+        monitor.predict_many(range(6), P, time=right)
+        monitor.label_many(range(6), Y)
+        assert_exact(monitor.timeline().total(), zip(Y, P, strict=True))
+        assert monitor.counts() == (0, 0)
+
+
 def test_old_history_loads_in_any_order_and_then_closes(monitor, clock):
     stamps = clock.now - DAY * np.array([9, 300, 30, 8, 900, 100])
     for _ in range(2):
         monitor.predict_many(range(6), P, time=stamps)
         clock.now += HOUR
         monitor.label_many(range(6), Y)
-    assert monitor.timeline().total().n == 6
-    clock.now += 8 * DAY
-    monitor.label("never predicted", 1)
-    monitor.predict(0, 99, time=stamps[0])
-    assert (monitor.timeline().total().n, monitor.counts().refused) == (5, 1)
+    assert monitor.timeline().n == 6
+    pass_days(monitor, clock, 8)
+    monitor.predict_many(range(6), P, time=stamps)  # a replay that can no longer be recognised
+    monitor.predict_many(range(6), P, "another", time=stamps)
+    monitor.label_many(range(6), Y)
+    assert (monitor.timeline().n, monitor.timeline("another").n, monitor.counts()) == (5, 6, (6, 0))
 
 
 @pytest.mark.parametrize(
@@ -143,6 +279,9 @@ def test_old_history_loads_in_any_order_and_then_closes(monitor, clock):
         (lambda m: m.predict(9, 1, model=None), "must be a name"),
         (lambda m: m.predict_many([8, 9], [1, 1], model=["a", "b"]), "must be a name"),
         (lambda m: m.predict_many([8, 9], [1, 1], segment=("a", "b")), "one segment or a column"),
+        (lambda m: m.predict(9, 1, segment={"a=b": 1}), "name without ="),
+        (lambda m: m.predict_many([8, 9], [1, 1], segment={"a": [1]}), "unequal lengths"),
+        (lambda m: m.accept("typo"), "no model 'typo'"),
         (lambda m: m.timeline(None), "must be a name"),
         (lambda m: sr.Monitor(":memory:"), "needs a file"),
         (lambda m: m.label(0, math.inf), "must be finite"),
@@ -157,37 +296,16 @@ def test_a_refused_event_changes_nothing(monitor, call, message):
     assert (monitor.timeline().total().sse, monitor.coverage("1h")) == (1, 1)
 
 
-def test_a_batch_goes_on_past_a_refused_row_and_keeps_its_last_correction(monitor, clock):
-    old = clock.now
-    monitor.predict_many(range(3000), np.zeros(3000))
-    clock.now += 8 * DAY
-    monitor.predict("closes the old bucket", 1)
-    monitor.predict_many(
-        ["a", 0, "b", "a"], [1, 1, 1, 3], time=[clock.now, old, clock.now, clock.now]
-    )
-    monitor.label_many(["a", 2999, "b", "b"], [5, 5, 9, 4])
-    assert_exact(monitor.timeline().total(), [(5, 3), (4, 1)])
-    assert monitor.counts() == (1, 1)
-
-
-def test_labels_that_come_while_their_rows_are_being_cleared_are_counted(monitor, clock):
-    monitor.predict_many(range(5000), np.ones(5000))
-    clock.now += 7 * DAY + 400
-    monitor.predict("next", 1)
-    monitor.label_many(range(4600, 5000), np.ones(400))
-    assert (monitor.timeline().total().n, monitor.counts().expired_labels) == (0, 400)
-
-
-def test_omit_counts_missing_values(path):
-    with sr.Monitor(path, nan_policy="omit") as monitor:
+def test_omit_counts_missing_values(address):
+    with sr.Monitor(address, nan_policy="omit") as monitor:
         name = uuid.uuid4()
         monitor.predict_many([name, 2], [1, None])
         monitor.label_many([str(name), 2], [math.nan, 1])
         assert monitor.timeline().n_skipped == 2
 
 
-def test_a_missing_value_erases_nothing_but_can_be_filled_in(path):
-    with sr.Monitor(path, nan_policy="omit") as monitor:
+def test_a_missing_value_erases_nothing_but_can_be_filled_in(address):
+    with sr.Monitor(address, nan_policy="omit") as monitor:
         monitor.predict_many([1, 2, 1], [1, None, None])
         monitor.label_many([1, 2, 1], [3, None, None])
         assert (monitor.timeline().n, monitor.timeline().n_skipped) == (1, 1)
@@ -196,14 +314,15 @@ def test_a_missing_value_erases_nothing_but_can_be_filled_in(path):
         assert (monitor.timeline().n, monitor.timeline().total().mse) == (2, 4)
 
 
-def test_the_file_stops_growing(path, clock):
+def test_storage_stops_growing(address, clock, sql):
     sizes = []
-    for day in range(12):
-        with sr.Monitor(path, "1h", keep_rows="1d", keep_states="2d") as monitor:
+    for day in range(10):
+        with sr.Monitor(address, "1h", keep_rows="1d", wait="2d", keep_states="3d") as monitor:
             for hour in range(24):
                 clock.now += HOUR
                 names = 10**6 + 100 * (24 * day + hour) + np.arange(100)
                 monitor.predict_many(names[10:], np.ones(90), segment=names[10:] % 5)
                 monitor.label_many(names[:90], np.ones(90))
-        sizes.append(path.stat().st_size)
-    assert sizes[-1] <= 1.05 * sizes[4]
+        tables = ("events", "kept_rows", "cells", "closed")
+        sizes.append(sum(sql(f"select count(*) from streamr2.{table}")[0][0] for table in tables))
+    assert sizes[-1] <= 1.01 * sizes[4]

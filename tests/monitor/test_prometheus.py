@@ -7,6 +7,7 @@ import sys
 import time
 import urllib.parse
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pytest
 from oracle import P, Y
 from prometheus_client import CollectorRegistry, generate_latest
 
+from streamr2.monitor.reading import MonitorReader
 from streamr2.prometheus import Collector
 
 ODD = 'a "b"\\\n}'
@@ -25,10 +27,10 @@ fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
 
 @pytest.fixture
-def filled(monitor, path):
+def filled(monitor, address):
     monitor.predict_many(range(6), P, segment=[ODD] * 4 + ["b"] * 2)
     monitor.label_many(range(6), Y)
-    return path
+    return address
 
 
 def test_the_collector_joins_a_registry_and_caps_its_series(filled):
@@ -39,6 +41,19 @@ def test_the_collector_joins_a_registry_and_caps_its_series(filled):
         for s in ("", ODD, "b")
     ]
     assert (rows, registry.get_sample_value("streamr2_omitted_segments")) == ([6, 4, None], 1)
+
+
+def test_scrapes_that_come_together_share_the_work(filled, monkeypatch):
+    collector, reports, original = Collector(filled), [], MonitorReader.report
+
+    def slow_report(*given):
+        reports.append(time.sleep(0.3))
+        return original(*given)
+
+    monkeypatch.setattr(MonitorReader, "report", slow_report)
+    with ThreadPoolExecutor(10) as pool:
+        assert all(pool.map(lambda _: list(collector.collect()), range(10)))
+    assert len(reports) <= 2
 
 
 @needs_prometheus

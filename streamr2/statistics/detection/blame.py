@@ -16,11 +16,14 @@ from streamr2.statistics.detection.verdicts import FEWEST_STEPS, Sensitivity, ba
 # The more segments, the more chances that one strays. This is added for each factor of e.
 LIMIT_PER_LOG_SEGMENT = 0.6
 OWN_LIMIT = 2  # in z; a segment is not to blame because the others got better
+OWN_SHARE = 2  # times the others' rise; nor because a fault that all share hits it hardest
+FEWEST_WINDOWS = 8  # in the baseline; a younger one is judged by shorter windows
 FEW_ROWS, LONGER = 50, 3  # a segment with fewer in the longest window gets one 3 times as long
 SIZE, BIAS = range(2)
-MEASURE_WEIGHTS = np.array([[1], [0.65]])
+MEASURE_WEIGHTS = np.reshape([1, 0.65], (2, 1, 1))
 # Sizes follow the others'. One cause, such as a wind, may push a bias the other way, or further.
 LEAST_SLOPES, MOST_SLOPES = np.reshape([1, -2], (2, 1, 1)), np.reshape([1, 2], (2, 1, 1))
+Mask = np.typing.NDArray[np.bool_]
 
 
 class Blamed(NamedTuple):
@@ -38,9 +41,16 @@ class _Contrast(NamedTuple):
 
 
 def blame(
-    baseline: Steps, recent: Steps, schedule: Schedule, sensitivity: Sensitivity
+    baseline: Steps,
+    recent: Steps,
+    schedule: Schedule,
+    sensitivity: Sensitivity,
+    news: Mask | None = None,
 ) -> list[Blamed]:
-    """Worst first. What all segments suffer alike, such as bad weather, cancels out."""
+    """Worst first. What all segments suffer alike, such as bad weather, cancels out.
+
+    It judges the newest step, or else each segment's steps that are `news`.
+    """
     kept = ordinary(baseline)
     known = kept.sum(-1, keepdims=True) >= FEWEST_STEPS
     baseline, recent = baseline.only(kept & known), recent.only(known)
@@ -53,43 +63,58 @@ def blame(
     def z_scores(length: int) -> tuple[Floats, Floats, Floats]:
         """Of each step's window, by measure; whether its own errors have risen; its usual rows."""
         usual = _Contrast._make(field[..., length - 1 :] for field in _contrast(before, length))
-        judged = _contrast(now, length)
+        seen = _contrast(now, length)
         usual_level, usual_rows = quantiles(np.stack([usual.level, usual.rows]), [0.5])[0]
         allowance = Allowance.fit(usual.own, usual.others, LEAST_SLOPES, MOST_SLOPES)
         scale = Scale.fit(allowance.deduct(usual.own, usual.others), profile.shape, usual_rows)
         # It must also stand out if it follows the others in full, as in a fault that all share.
         fitted, in_full = (
-            scale.z(line.deduct(judged.own, judged.others))
+            scale.z(line.deduct(seen.own, seen.others))
             for line in (allowance, allowance._replace(slope=np.ones(1)))
         )
         z = np.where(abs(fitted) < abs(in_full), fitted, in_full)
-        z *= confidence(judged.rows, usual_rows)
-        larger = (
-            Scale.fit(usual.own[SIZE], profile.shape, usual_rows).z(judged.own[SIZE]) > OWN_LIMIT
-        )
-        risen = larger & (judged.level > usual_level * (1 + sensitivity.min_rise))
+        z *= confidence(seen.rows, usual_rows)
+        own_scale = Scale.fit(usual.own[SIZE], profile.shape, usual_rows)
+        others_rise = np.nan_to_num(seen.others[SIZE] - quantiles(usual.others[SIZE], [0.5])[0])
+        larger = own_scale.z(seen.own[SIZE]) > OWN_LIMIT
+        larger &= seen.own[SIZE] - own_scale.centre > OWN_SHARE * others_rise
+        risen = larger & (seen.level > usual_level * (1 + sensitivity.min_rise))
         return np.nan_to_num(z), risen, usual_rows[:, 0]
 
-    # Signed, by measure and segment, and over their limits.
-    scores, wanted = np.zeros((2, len(known))), known[:, 0]
-    longest = max((n for n in schedule.weights if 3 * n <= kept.shape[-1]), default=0)
+    # Signed and over their limits, by measure, segment and step.
+    scores, wanted = np.zeros((2, *recent.rows.shape)), known[:, 0]
+    lengths = [n for n in schedule.weights if FEWEST_WINDOWS * n <= kept.shape[-1]]
+    longest = max(lengths, default=min(schedule.weights))
     for length in (longest, LONGER * longest):
         if not (wanted.any() and 0 < length < kept.shape[-1]):
             break
         z, risen, usual_rows = z_scores(length)
-        limits = [widened(base_limit, schedule, history, length) for history in histories]
-        newest = z[..., -1] * MEASURE_WEIGHTS * risen[:, -1] * wanted / limits
-        newest[SIZE] = np.maximum(newest[SIZE], 0)
-        scores = np.where(abs(newest) > abs(scores), newest, scores)
+        limits = np.array([widened(base_limit, schedule, steps, length) for steps in histories])
+        z *= MEASURE_WEIGHTS * risen * (wanted / limits)[:, None]
+        z[SIZE] = np.maximum(z[SIZE], 0)
+        scores = np.where(abs(z) > abs(scores), z, scores)
         wanted = wanted & (usual_rows < FEW_ROWS)
-    winner, worst = abs(scores).argmax(0), abs(scores).max(0)
-    named = [int(i) for i in np.argsort(-worst) if worst[i] > 1]
-    evidence = z_scores(1)[0] * np.sign(scores)[..., None] if named else np.empty(0)
-    return [Blamed(i, bad_run(evidence[winner[i], i], longest)) for i in named]
+    # A window that reaches back before the news may only echo what has been told already.
+    judged = (
+        np.zeros_like(recent.rows, bool) if news is None else news & (news.cumsum(1) >= longest)
+    )
+    judged[np.arange(len(judged)), -1 if news is None else -1 - news[:, ::-1].argmax(1)] = True
+    worst = abs(scores).max(0) * judged
+    named = [int(i) for i in np.argsort(-worst.max(1)) if worst[i].max() > 1]
+    evidence, blamed = z_scores(1)[0] if named else np.empty(0), []
+    for i in named:
+        step = int(np.flatnonzero(worst[i] > 1)[-1])
+        winner = int(abs(scores[:, i, step]).argmax())
+        run = bad_run(evidence[winner, i, : step + 1] * np.sign(scores[winner, i, step]), longest)
+        if news is None or news[i, run.start : run.stop].any():
+            blamed.append(Blamed(i, run))
+    return blamed
 
 
 def _contrast(steps: Relative, length: int) -> _Contrast:
-    terms = np.stack([np.ones_like(steps.size), steps.size, steps.error, steps.level])
+    terms = np.stack(
+        [np.ones_like(steps.size), steps.size + steps.capped, steps.error, steps.level]
+    )
     sums = sliding(steps.weight * terms, length)
     _, _, error, level = sums / np.where(sums[0] > 0, sums[0], np.nan)
     others = _of_the_others(sums[:3])

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamr2.accumulators.timeline import Timeline
+from streamr2.accumulators.timeline import Timeline, merged_runs
+from streamr2.inputs.times import HOUR
 from streamr2.kernel.state_array import StateArray
 from streamr2.statistics.detection.profile import ordinary
 from streamr2.statistics.detection.schedule import Schedule
@@ -16,6 +17,7 @@ from streamr2.statistics.detection.verdicts import FEWEST_STEPS, Judge, Sensitiv
 class History(NamedTuple):
     """Its methods take spans in the schedule's own numbers of steps."""
 
+    timeline: Timeline
     schedule: Schedule
     span: range
     states: StateArray
@@ -24,7 +26,7 @@ class History(NamedTuple):
     @classmethod
     def of(cls, timeline: Timeline, schedule: Schedule, span: range) -> Self:
         states = schedule.states(timeline, span)
-        return cls(schedule, span, states, Steps.of(states, schedule.slot_of(span)))
+        return cls(timeline, schedule, span, states, Steps.of(states, schedule.slot_of(span)))
 
     def _places(self, span: range) -> slice:
         return slice(max(0, span.start - self.span.start), max(0, span.stop - self.span.start))
@@ -48,6 +50,9 @@ class History(NamedTuple):
         return self.states_in(baseline)[alike if alike.any() else kept]
 
     def first_row_from(self, step: int) -> datetime:
-        """The start of the first step with rows, from this one on."""
+        """The start of the first hour with rows, from this step on."""
         rows = self.steps_in(range(step, self.span.stop)).rows
-        return self.schedule.grid.start(self.schedule.bucket_of(step + int((rows > 0).argmax())))
+        grid, first = self.schedule.grid, self.schedule.bucket_of(step + int((rows > 0).argmax()))
+        hour = max(1, HOUR // grid.width)
+        hours = merged_runs(self.timeline, first, hour, max(1, self.schedule.run // hour))
+        return grid.start(first + hour * int((hours["n"] > 0).argmax()))

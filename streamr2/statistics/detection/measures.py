@@ -11,6 +11,7 @@ from streamr2.statistics.detection.steps import earlier, ratio, sliding
 
 # These keep a logarithm or a quotient steady when a few rows happen to have almost no error.
 SIZE_FLOOR, JITTER_FLOOR, VARIANCE_FLOOR = 0.2, 0.05, 0.25
+MOSTLY_KNOWN = 0.97
 NO_ERROR = -100  # a level below this is that of a window without any
 
 
@@ -27,7 +28,8 @@ class Measures(NamedTuple):
     rows: Floats
 
 
-def measure(steps: Relative, length: int) -> Measures:
+def measure(steps: Relative, length: int, awaited: Floats | None = None) -> Measures:
+    """Rows whose labels are `awaited` count as having no error, so sizes are lower bounds."""
     weight = steps.weight
     total = sliding(weight, length)
     share = np.where(total > 0, ratio(1, total), np.nan)
@@ -40,20 +42,23 @@ def measure(steps: Relative, length: int) -> Measures:
     changes = np.stack([np.ones_like(weight), steps.error - earlier(steps.error), steps.true_step])
     pairs, error_change, true_change = sliding(pair_weight * abs(changes), length)
     pairs = np.where(pairs > 0, pairs, np.nan)
+    known = 1 if awaited is None else 1 / (1 + sliding(awaited, length) * share)
+    # The first labels to come are often those of one sign, so a lean means nothing until most have.
+    leans = np.where(known >= MOSTLY_KNOWN, 1, np.nan)
     return Measures(
-        size=np.log(size + SIZE_FLOOR),
-        jitter=np.log(error_change / pairs + JITTER_FLOOR),
-        bias=error / spread,
-        plain_size=plain_size(steps, length),
+        size=np.log(known * size + SIZE_FLOOR),
+        jitter=leans * np.log(error_change / pairs + JITTER_FLOOR),
+        bias=leans * error / spread,
+        plain_size=plain_size(steps, length, known),
         movement=np.log(true_change / pairs + SIZE_FLOOR),
         departure=true / spread,
-        level=np.log(np.maximum(level, math.exp(NO_ERROR - 1))),
+        level=np.log(np.maximum(known * level, math.exp(NO_ERROR - 1))),
         rows=sliding(steps.rows, length),
     )
 
 
-def plain_size(steps: Relative, length: int) -> Floats:
+def plain_size(steps: Relative, length: int, known: Floats | float = 1) -> Floats:
     weight = steps.weight
     total, sizes = sliding(np.stack([weight, weight * (steps.size + steps.capped)]), length)
     forgiven = sliding(weight * steps.forgivable, length, np.maximum)
-    return np.log((sizes - forgiven) / np.where(total > 0, total, np.nan) + SIZE_FLOOR)  # type: ignore[no-any-return]
+    return np.log(known * (sizes - forgiven) / np.where(total > 0, total, np.nan) + SIZE_FLOOR)  # type: ignore[no-any-return]

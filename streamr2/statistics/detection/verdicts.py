@@ -33,8 +33,6 @@ class Sensitivity(NamedTuple):
 
     @property
     def limit(self) -> float:
-        if self.alpha == USUAL_ALPHA:
-            return LIMIT
         return LIMIT * normal_quantile(1 - self.alpha) / normal_quantile(1 - USUAL_ALPHA)
 
 
@@ -76,16 +74,20 @@ class Judge:
                 Measures._make(field[length - 1 :] for field in windows), self.profile.shape
             )
 
-    def scores(self, recent: Relative) -> Scores:
+    def scores(
+        self, recent: Relative, awaited: Floats | None = None, sizes_only: bool = False
+    ) -> Scores:
         count = len(recent.rows)
         best = Scores(np.zeros(count), np.ones(count, int), np.zeros(count, int), np.ones(count))
         for length, limit in self.limits.items():
-            windows, norm = measure(recent, length), self.norms[length]
+            windows, norm = measure(recent, length, awaited), self.norms[length]
             z = norm.z(windows)
             lean, z[BIAS] = np.sign(z[BIAS]), abs(z[BIAS])
             weighted = z * MEASURE_WEIGHTS[:, None] / limit
             if length < max(self.limits):  # where wild errors are a habit, only the longest sees it
                 weighted[PLAIN_SIZE] = 0
+            if sizes_only:
+                weighted[[JITTER, BIAS]] = 0
             winner = weighted.argmax(0)
             value = weighted.max(0) * norm.has_risen(windows, self.sensitivity.min_rise)
             own: tuple[Any, ...] = (value, length, winner, np.where(winner == BIAS, lean, 1))

@@ -1,0 +1,104 @@
+"""The labels and predictions that are kept for some ids, and how new ones correct them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamr2.inputs.columns import Floats, Integers
+from streamr2.monitor.events import split
+from streamr2.monitor.schema import ENTRY
+
+Mask = np.typing.NDArray[np.bool_]
+
+
+class Entries(NamedTuple):
+    """A label has model 0 and series 0. A value is NaN if it came missing."""
+
+    row: Integers  # its id's place in a list
+    model: Integers
+    series: Integers
+    start: Integers
+    arrived: Integers
+    value: Floats
+
+    @classmethod
+    def decoded(
+        cls, rows: Integers, stored: list[bytes], model_of: Callable[[Integers], Integers]
+    ) -> "Entries":
+        records = np.frombuffer(b"".join(stored), ENTRY)
+        counts = np.fromiter(map(len, stored), np.int64, len(stored)) // ENTRY.itemsize
+        series = records["series"].astype(np.int64)
+        return cls(
+            np.repeat(rows, counts),
+            model_of(series),
+            series,
+            records["start"],
+            records["arrived"],
+            records["value"],
+        )
+
+    def encoded(self) -> tuple[Integers, list[bytes]]:
+        """The rows, and each one's entries. They must be in order."""
+        records = np.empty(len(self.row), ENTRY)
+        for name in ENTRY.names or ():
+            records[name] = getattr(self, name)
+        ends = np.flatnonzero(np.diff(self.row, append=-1)) + 1
+        return self.row[ends - 1], split(records.tobytes(), (ends * ENTRY.itemsize).tolist())
+
+    def at(self, places: Any) -> "Entries":
+        return Entries(*(field[places] for field in self))
+
+    def followed_by(self, later: "Entries") -> "Entries":
+        return Entries._make(map(np.concatenate, zip(self, later, strict=True)))
+
+    @property
+    def keys(self) -> Integers:
+        return self.row << 32 | self.model
+
+    def labels(self, rows: int) -> tuple[Mask, Floats, Integers]:
+        """For each row: whether it has a label, the value, and when that arrived."""
+        labels = self.at(self.model == 0)
+        present, value, arrived = (
+            np.zeros(rows, bool),
+            np.full(rows, np.nan),
+            np.zeros(rows, np.int64),
+        )
+        present[labels.row], value[labels.row], arrived[labels.row] = (
+            True,
+            labels.value,
+            labels.arrived,
+        )
+        return present, value, arrived
+
+    def lone_labels(self) -> int:
+        """Those that have no prediction."""
+        return int(np.count_nonzero(np.bincount(self.row)[self.row[self.model == 0]] == 1))
+
+
+def corrected(kept: Entries, events: Entries, timed: Mask) -> tuple[Entries, Integers]:
+    """What the entries come to, in order of row and model; and the rows that have changed.
+
+    A later value and segment replace earlier ones, and so does a later time if one was given.
+    A missing value corrects nothing.
+    """
+    both = kept.followed_by(events)
+    order = np.argsort(both.keys, kind="stable")
+    both, timed = both.at(order), np.append(np.zeros(len(kept.row), bool), timed)[order]
+    firsts = np.flatnonzero(np.diff(both.keys, prepend=-1))
+
+    def last(where: Mask) -> Integers:
+        return np.maximum(firsts, np.maximum.reduceat(np.arange(len(order)) * where, firsts))
+
+    real = ~np.isnan(both.value)
+    first, latest = both.at(firsts), last(real)
+    final = first._replace(
+        series=both.series[latest], value=both.value[latest], start=both.start[last(real & timed)]
+    )
+    differs = (
+        (order[firsts] >= len(kept.row))
+        | (final.series != first.series)
+        | (final.start != first.start)
+    )
+    differs |= (final.value != first.value) & real[latest]
+    return final, final.row[differs]

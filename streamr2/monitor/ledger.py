@@ -1,0 +1,216 @@
+"""The monitor as it stands in one transaction, with events applied in memory until it is saved."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from streamr2.inputs.columns import Integers
+from streamr2.inputs.grid import Grid
+from streamr2.inputs.times import DAY, EARLIEST, LATEST
+from streamr2.monitor import schema, summing
+from streamr2.monitor.cells import Cells, Records, decode_records, joined_records
+from streamr2.monitor.databases.database import Row, Transaction
+from streamr2.monitor.entries import Entries, Mask, corrected
+from streamr2.monitor.events import Events, numbered
+from streamr2.monitor.schema import (
+    AWAITED,
+    CELL,
+    CELLS,
+    CLOSED,
+    NOT_GIVEN,
+    ROWS,
+    Settings,
+    place_of,
+)
+from streamr2.monitor.series import Catalogue, Series, hour_seconds
+
+LONGEST_GAP = DAY  # between two writes; no more of it counts as age
+BETWEEN = "place >= ? and place < ?"
+EVERY = 1 << 62
+log = logging.getLogger("streamr2")
+
+
+class Ledger:
+    """It takes events once. A settler then saves it, and a reader only reads it."""
+
+    def __init__(self, transaction: Transaction) -> None:
+        self.transaction, self.catalogue = transaction, Catalogue(transaction)
+        self.settings = read_settings(transaction)
+        self.grid, self.hour = Grid(f"{self.settings.width}s"), hour_seconds(self.settings.width)
+        self.damaged: set[int] = set()  # the places of the cells that were found so
+        self._stored_settings = self.settings
+        self._taken: list[int] = []
+        self._new_rows: list[Any] = []
+        self._changed_rows: list[Any] = []
+        self._cells: Cells | None = None
+        self._cell_is_new: Mask = np.zeros(0, bool)
+        self._records: Records = np.zeros(0, CELL)
+
+    @classmethod
+    def up_to_date(cls, transaction: Transaction) -> "Ledger":
+        """With all the events that are waiting."""
+        ledger = cls(transaction)
+        ledger.take(transaction.query(f"select * from {schema.EVENTS} order by seq"))
+        return ledger
+
+    def count(self, **more: int) -> None:
+        counts = {name: getattr(self.settings, name) + n for name, n in more.items()}
+        if more.get("refused") or more.get("expired_labels"):
+            counts["last_loss"] = self.settings.last_write
+        self.settings = self.settings._replace(**counts)
+
+    def take(self, rows: list[Row]) -> None:
+        """Rows of the table of events, in order."""
+        if rows:
+            self._taken, events = (
+                [row[0] for row in rows],
+                Events.decoded([row[1:] for row in rows]),
+            )
+            self._advance_age(events.numbers["arrived"])
+            self.apply(events)
+
+    def _advance_age(self, arrivals: Integers) -> None:
+        """A leap back undoes a leap ahead, so a clock that flaps adds nothing."""
+        gaps = np.diff(arrivals, prepend=self.settings.last_write)
+        self.settings = self.settings._replace(
+            age=self.settings.age + int(np.clip(gaps, -LONGEST_GAP, LONGEST_GAP).sum()),
+            last_write=int(arrivals[-1]),
+            last_jump=int(np.append(self.settings.last_jump, arrivals[gaps > LONGEST_GAP])[-1]),
+        )
+
+    def apply(self, events: Events) -> None:
+        numbers, (rows, ids) = events.numbers, numbered(events.ids)
+        series = np.array(list(map(self.catalogue.id_of, Series.named(events.names))))[
+            numbers["name"]
+        ]
+        timed = numbers["time"] != NOT_GIVEN
+        start = (
+            self.grid.buckets(np.where(timed, numbers["time"], numbers["arrived"]))
+            * self.grid.width
+        )
+        came = Entries(
+            rows, self.models_of(series), series, start, numbers["arrived"], numbers["value"]
+        )
+        kept, is_kept = self.entries_of(ids)
+        admitted = ~self._refused(came, timed, kept)
+        self.count(refused=len(admitted) - int(admitted.sum()))
+        if not admitted.any():
+            return
+        final, changed = corrected(kept, came.at(admitted), timed[admitted])
+        is_changed = np.zeros(len(ids), bool)
+        is_changed[changed] = True
+        before, after = kept.at(is_changed[kept.row]), final.at(is_changed[final.row])
+        self.count(waiting_labels=after.lone_labels() - before.lone_labels())
+        self._note_predictions(came.at(admitted & is_changed[came.row] & (came.model > 0)))
+        self._queue(after, ids, is_kept)
+        both = after.followed_by(before._replace(row=before.row + len(ids)))
+        self.add(summing.changes(both, np.repeat([1, -1], len(ids)), self.catalogue, self.hour))
+
+    def models_of(self, series: Integers) -> Integers:
+        ids = np.zeros(len(self.catalogue.series), np.int64)
+        for number in np.flatnonzero(np.bincount(series)[1:]) + 1:
+            ids[number] = self.catalogue.model(self.catalogue.series[number].model).id
+        return ids[series]
+
+    def entries_of(self, ids: list[bytes]) -> tuple[Entries, Mask]:
+        """What is stored for these ids, in their order; and which of them have any."""
+        stored: dict[bytes, bytes] = dict(self.transaction.fetch(ROWS, ids, "id, entries"))
+        found = list(map(stored.get, ids))
+        is_kept = np.fromiter(map(bool, found), bool, len(ids))
+        return Entries.decoded(
+            np.flatnonzero(is_kept), list(filter(None, found)), self.models_of
+        ), is_kept
+
+    def _refused(self, came: Entries, timed: Mask, kept: Entries) -> Mask:
+        """Unknown predictions for a time whose rows are gone, since each may be a replay."""
+        doubtful = np.flatnonzero(timed)
+        refused = np.zeros(len(timed), bool)
+        if len(doubtful):
+            places = place_of(came.model[doubtful], came.start[doubtful])
+            closed = [
+                place for (place,) in self.transaction.fetch(CLOSED, np.unique(places).tolist())
+            ]
+            cutoffs = np.zeros(len(self.catalogue.series), np.int64)
+            for model in self.catalogue.models.values():
+                cutoffs[model.id] = model.forgotten_before
+            refused[doubtful] = (
+                np.isin(places, closed) | (came.start < cutoffs[came.model])[doubtful]
+            )
+            refused[refused] = ~np.isin(came.keys[refused], kept.keys)
+        return refused
+
+    def _note_predictions(self, predictions: Entries) -> None:
+        for number in np.unique(predictions.model).tolist():
+            own, model = predictions.at(predictions.model == number), self.catalogue.models[number]
+            if own.start.min() < self.settings.last_write - self.settings.keep_states:
+                model = model._replace(backfilled=self.settings.age)
+            if own.arrived.max() >= model.retired:
+                model = model._replace(retired=0)
+            self.catalogue.models[number] = model
+
+    def _queue(self, entries: Entries, ids: list[bytes], is_kept: Mask) -> None:
+        """A row is kept from now, or from the end of its bucket if that is still to come."""
+        rows, stored = entries.encoded()
+        predictions, ahead = entries.at(entries.model > 0), np.zeros(len(ids), np.int64)
+        awaited = np.zeros(len(ids), bool)
+        awaited[predictions.row] = np.isnan(entries.labels(len(ids))[1])[predictions.row]
+        ahead[predictions.row] = predictions.start + self.grid.width - self.settings.last_write
+        queue = self.settings.age + np.clip(ahead, 0, DAY + self.grid.width) + AWAITED * awaited
+        columns = np.array(ids, object)[rows], queue[rows], np.array(stored, object)
+        self._changed_rows, self._new_rows = (
+            [column[part].tolist() for column in columns]
+            for part in (is_kept[rows], ~is_kept[rows])
+        )
+
+    def add(self, changes: Cells) -> None:
+        """A damaged cell stays damaged, and the rest go on."""
+        stored, damaged = Cells.decoded(self.transaction.fetch(CELLS, changes.places.tolist()))
+        self.damaged.update(damaged)
+        self._cells = Cells.joined([stored, changes.at(~np.isin(changes.places, damaged))])
+        self._cell_is_new = ~np.isin(self._cells.places, stored.places)
+
+    def records(
+        self, series: int, first: int = EARLIEST, end: int = LATEST, most: int = EVERY
+    ) -> Records:
+        """The whole cells from `first` up to `end`, in no order. `most` bounds the stored ones."""
+        low, high = place_of(series, max(first, EARLIEST - DAY)), place_of(series, min(end, LATEST))
+        query = f"select place, record from {CELLS} where {BETWEEN} order by place limit ?"
+        records, damaged = decode_records(self.transaction.query(query, low, high, most))
+        self.damaged.update(damaged)
+        if len(records) == most:
+            high = records["place"][-1] + 1
+        if self._cells is not None and len(self._records) != len(self._cells.places):
+            self._records = self._cells.records()
+        fresh = self._records[slice(*np.searchsorted(self._records["place"], [low, high]))]
+        if not len(fresh):
+            return records
+        return joined_records([records[~np.isin(records["place"], fresh["place"])], fresh])
+
+    def describe(self, place: int) -> str:
+        series = self.catalogue.series[schema.series_of(place)]
+        start = self.grid.start(self.grid.bucket(schema.start_of(place)))
+        owner = " ".join(map(repr, [series.model, *series.segment]))
+        return f"the cell of {owner} at {start:%Y-%m-%d %H:%M} UTC"
+
+    def save(self) -> None:
+        transaction = self.transaction
+        transaction.delete(schema.EVENTS, self._taken)
+        transaction.insert(ROWS, self._new_rows)
+        transaction.update(ROWS, self._changed_rows)
+        if self._cells is not None:
+            transaction.insert(CELLS, self._cells.at(self._cell_is_new).encoded())
+            transaction.update(CELLS, self._cells.at(~self._cell_is_new).encoded())
+        for place in self.damaged:
+            log.error("upkeep passed over %s, which is damaged", self.describe(place))
+            transaction.update(CELLS, [[place], [b""], [b""]])  # so that no stale part is read
+        self.catalogue.save(transaction)
+        if self.settings != self._stored_settings:
+            transaction.update(schema.SETTINGS, list(zip(self.settings)))
+
+
+def read_settings(transaction: Transaction) -> Settings:
+    rows = transaction.query(f"select * from {schema.SETTINGS}")
+    if not rows:
+        raise OSError("the monitor's database is damaged, and has lost its settings")
+    return Settings(*rows[0])

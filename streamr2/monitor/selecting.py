@@ -1,0 +1,33 @@
+"""Finds the cells of a model and segment."""
+
+from streamr2.inputs.times import EARLIEST, LATEST
+from streamr2.monitor.cells import Records, joined_records
+from streamr2.monitor.ledger import Ledger
+from streamr2.monitor.schema import place_of
+from streamr2.monitor.segments import Segment
+from streamr2.monitor.series import Kind
+
+
+def bucket_records(
+    ledger: Ledger,
+    model: str | None,
+    segment: Segment,
+    first: int = EARLIEST,
+    end: int = LATEST,
+    rival: str = "",
+) -> Records:
+    """Of the rows whose segment has all these names. None is any model. A damaged cell raises."""
+    kind, parts = Kind.SEGMENT if segment else Kind.TOTAL, []
+    for number, series in enumerate(ledger.catalogue.series):
+        if (
+            (series.kind, series.rival) == (kind, rival)
+            and model in (None, series.model)
+            and set(segment) <= set(series.segment)
+        ):
+            parts.append(ledger.records(number, first, end))
+            for place in ledger.damaged:
+                if place_of(number, first) <= place < place_of(number, end):
+                    raise OSError(
+                        f"the monitor is damaged: {ledger.describe(place)} fails its checksum"
+                    )
+    return joined_records(parts)

@@ -1,0 +1,79 @@
+"""`check`, for a series whose labels come late, in batches or not at all."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamr2.accumulators.accumulator import snapshot
+from streamr2.monitor.verdicts.deliveries import Deliveries
+from streamr2.monitor.verdicts.hours import Hours
+from streamr2.monitor.verdicts.mix import Mix
+from streamr2.statistics.checks import Check, degraded_check, ok_check
+from streamr2.statistics.detection.history import History
+from streamr2.statistics.detection.schedule import schedule_for
+from streamr2.statistics.detection.verdicts import Sensitivity, bad_run
+
+
+class Errors:
+    """Every hour whose labels are news is judged, against the weeks before the first of them."""
+
+    def __init__(
+        self, hours: Hours, deliveries: Deliveries, first: int, window: int | None
+    ) -> None:
+        """Errors count from the place `first` on. `window` is in hours."""
+        self.hours, self.deliveries, self.timeline = hours, deliveries, hours.timeline(first)
+        end = hours.span.start + deliveries.stop
+        self.schedule = schedule = schedule_for(
+            self.timeline, end, None if window is None else f"{window * hours.grid.width}s"
+        )
+        self.stop = schedule.step_of(end)
+        news = hours.span.start + first + np.flatnonzero(deliveries.news[first:])
+        self.first_news = schedule.step_of(int(news[0])) if len(news) else self.stop - 1
+        self.history = History.of(
+            self.timeline, schedule, range(self.first_news - schedule.history, self.stop)
+        )
+        rows, start = self.history.steps.rows, self.history.span.start
+        before_news, newest = (
+            schedule.baselines(rows, start, range(s, s + 1))[0]
+            for s in (self.first_news, self.stop - 1)
+        )
+        self.baseline = before_news if 2 * len(before_news) > len(newest) else newest
+
+    def by_step(self, values: Any) -> Any:
+        """Hourly values summed over each step of the history."""
+        span, steps = self.hours.span, self.history.span
+        hours: Any = np.arange(span.start, span.stop)
+        places: Any = self.schedule.step_of(hours) - steps.start
+        inside = (places >= 0) & (places < len(steps))
+        return np.bincount(places[inside], values[inside], len(steps))
+
+    def check(
+        self, sensitivity: Sensitivity, mix: Mix | None = None, sizes_only: bool = False
+    ) -> Check:
+        history, span = self.history, self.history.span
+        if mix:
+            history = history._replace(steps=mix.taken_out(history.steps, self.by_step))
+        judge = history.judge(self.baseline, sensitivity)
+        length = max(judge.limits if judge else (), default=self.schedule.longest)
+        window = range(min(self.first_news, self.stop - length), self.stop)
+        now = snapshot(history.states_in(window))
+        if judge is None or not judge.can_judge(now.n):
+            return Check(
+                "not enough data", None, math.nan, now, snapshot(history.states_in(self.baseline))
+            )
+        relative = judge.profile.relative(history.steps)
+        scores = judge.scores(relative, self.by_step(self.deliveries.awaited), sizes_only)
+        detectable, news = judge.detectable_rise(now.n), self.by_step(self.deliveries.news) > 0
+        alarms = np.flatnonzero((scores.value > 1) & news)
+        # The newest alarm may only be the echo of an incident that is over.
+        for alarm in dict.fromkeys([*alarms[-1:], *alarms[np.argsort(scores.value[alarms])[-1:]]]):
+            run = bad_run(
+                judge.evidence(relative, scores, alarm)[: alarm + 1], scores.length[alarm]
+            )
+            if news[run.start : run.stop].any():
+                bad = span[run.start : run.stop]
+                return degraded_check(
+                    history, self.baseline, history, bad, bad[-length:], detectable
+                )
+        return ok_check(history, self.baseline, now, window[-length:], detectable)

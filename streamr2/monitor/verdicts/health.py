@@ -1,0 +1,68 @@
+"""A verdict, and its words."""
+
+import math
+from datetime import datetime
+from typing import Literal, NamedTuple, get_args
+
+from streamr2.accumulators.accumulator import Accumulator
+from streamr2.inputs.text import label, listed
+from streamr2.monitor.verdicts.bad_data import Fault
+from streamr2.saving.pickled_names import public
+from streamr2.statistics.checks import Cause, Check
+
+# The first that applies wins.
+Status = Literal[
+    "predictions stalled",
+    "bad data",
+    "degraded",
+    "labels stalled",
+    "drifted",
+    "not enough data",
+    "ok",
+]
+STATUSES: tuple[Status, ...] = get_args(Status)
+ALARMS = STATUSES[:5]
+MEANINGS = {
+    "predictions stalled": "far fewer have come than ever at this time of the week",
+    "labels stalled": "far fewer have come than ever at this time of the week",
+    "missing predictions": "the share of missing predictions has jumped",
+    "missing labels": "the share of missing labels has jumped",
+    "labels equal predictions": "labels have begun to equal the predictions",
+}
+
+
+@public
+class Health(NamedTuple):
+    """`window` and `coverage` are of the rows that were judged, which run up to `end`."""
+
+    status: Status
+    cause: Cause | Fault | None
+    end: datetime
+    coverage: float
+    window: Accumulator
+    check: Check
+    since: datetime | None = None
+    segments: tuple[str, ...] = ()  # those to blame, worst first
+
+    def __str__(self) -> str:
+        if self.status not in ALARMS:
+            coverage = (
+                "no predictions" if math.isnan(self.coverage) else f"{self.coverage:.0%} labelled"
+            )
+            verdict = (
+                self.check
+                if self.check.status == self.status
+                else f"{self.status}: nothing has come lately"
+            )
+            return f"{verdict} (window ending {label(self.end, '1m')} UTC, {coverage})"
+        since = f" since {label(self.since, '1m')} UTC" if self.since else ""
+        where = f", in {listed(self.segments)}" if self.segments else ""
+        return f"{self.status}{since}{where}: {self._meaning()}"
+
+    def _meaning(self) -> str:
+        if self.status == "drifted":
+            return f"errors stay far above the reference, mostly from {self.cause}"
+        if self.status != "degraded":
+            return MEANINGS[self.cause or self.status]
+        change = f"MSE {self.check.baseline.mse:.3g} to {self.check.window.mse:.3g}"
+        return f"mostly {self.cause}; {'overall ' * bool(self.segments)}{change}"

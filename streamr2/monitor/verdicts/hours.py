@@ -1,0 +1,58 @@
+"""One series, hour by hour."""
+
+import numpy as np
+
+from streamr2.accumulators.timeline import Timeline, timeline_of
+from streamr2.inputs.columns import Floats
+from streamr2.inputs.grid import Grid
+from streamr2.inputs.times import DAY
+from streamr2.monitor.cells import Records, states_of
+from streamr2.monitor.schema import CELL, start_of
+from streamr2.statistics.detection.steps import ratio
+
+RAISED = 1.2  # times the usual MAE
+OPAQUE = np.dtype((np.void, CELL.itemsize))  # NumPy moves records faster without their fields
+
+
+class Hours:
+    """`hours["predicted"]` has that field for each hour of `span`. The last is still running.
+
+    Where buckets are longer than an hour, an "hour" is a bucket.
+    """
+
+    def __init__(self, records: Records, grid: Grid, span: range) -> None:
+        self.grid, self.span, self.day = grid, span, max(1, DAY // grid.width)
+        places = grid.buckets(start_of(records["place"])) - span.start
+        inside = (places >= 0) & (places < len(span))
+        self.records = np.zeros(len(span), CELL)
+        self.records.view(OPAQUE)[places[inside]] = records.view(OPAQUE)[inside]
+        self.states = states_of(self.records)
+        self.labelled = self["n"] + self["n_skipped"]
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.records[name].astype(float)
+
+    def __len__(self) -> int:
+        return len(self.span)
+
+    def place_of(self, seconds: float) -> int:
+        """That of the first hour that starts at or after a time, held within the span."""
+        return min(max(self.grid.stop(seconds) - self.span.start, 0), len(self))
+
+    def timeline(self, first: int) -> Timeline:
+        used = first + np.flatnonzero(self["n"][first:])
+        return timeline_of(self.grid, (used + self.span.start).tolist(), self.states[used])
+
+    def by_day(self, values: Floats, stop: int) -> Floats:
+        """Sums over the days that end at the place `stop`, oldest first."""
+        return np.append(np.zeros(-stop % self.day), values[:stop]).reshape(-1, self.day).sum(1)  # type: ignore[no-any-return]
+
+    def mae(self, places: slice) -> float:
+        return float(ratio(self["sum_abs_residual"][places].sum(), self["n"][places].sum()))
+
+    def onset(self, usual_mae: float, excess: float) -> int:
+        """The place at which the latest run began that holds much of so large an excess of |e|."""
+        gains = (self["sum_abs_residual"] - RAISED * usual_mae * self["n"]).cumsum()
+        heights = gains - np.minimum.accumulate(np.minimum(gains, 0))
+        peak = np.flatnonzero(heights >= min(heights.max(), excess / 4))[-1]
+        return min(int(np.append(-1, np.flatnonzero(heights[:peak] == 0))[-1]) + 1, len(self) - 1)

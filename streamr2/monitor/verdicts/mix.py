@@ -1,0 +1,96 @@
+"""Errors that change only because traffic has moved between segments, and segments that are new."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from streamr2.inputs.columns import Floats
+from streamr2.inputs.times import DAY
+from streamr2.monitor.verdicts.deliveries import Deliveries
+from streamr2.monitor.verdicts.hours import Hours
+from streamr2.monitor.verdicts.reference import WEEK, Reference
+from streamr2.statistics.detection.steps import Steps, ratio
+
+FEWEST_ROWS = 20  # that show what a segment's errors usually are
+LEAST_SIZE = 0.05  # so that a segment without errors leaves a unit to count in
+FAR_WORSE = 1.5  # times the MAE of the hardest segment that was there from the start
+CHANCE = 2.8  # the logarithm of an MAE strays this far over √rows, about once in ten thousand
+
+
+class Part(NamedTuple):
+    hours: Hours
+    deliveries: Deliveries
+    reference: Reference | None
+
+
+class Mix(NamedTuple):
+    """For each hour: its rows, and how their mix alone would scale MAE and shift the error."""
+
+    rows: Floats
+    size: Floats
+    mean_error: Floats
+
+    def taken_out(self, steps: Steps, by_step: Callable[[Floats], Floats]) -> Steps:
+        rows = by_step(self.rows)
+        size = np.where(rows > 0, ratio(by_step(self.rows * self.size), rows), 1)
+        mean_error = steps.mean_error - ratio(by_step(self.rows * self.mean_error), rows) * (
+            steps.rows > 0
+        )
+        return steps._replace(
+            mae=steps.mae / size, mse=steps.mse / size**2, mean_error=mean_error / size
+        )
+
+
+class Dimension:
+    """The segments of one dimension. Its founders were there in the model's first week."""
+
+    def __init__(
+        self, parts: Mapping[str, Part], whole: Hours, reference: Reference, kept_from: int
+    ) -> None:
+        self.parts, self._whole = parts, whole
+        age = whole.span.stop * whole.grid.width - reference.start
+        cutoff = max(reference.start, kept_from) + min(WEEK * DAY, age / 2)
+        self._founders = {
+            name: part.reference
+            for name, part in parts.items()
+            if part.reference
+            and part.reference.start < cutoff
+            and part.reference.rows >= FEWEST_ROWS
+        }
+        self._hardest = max([reference.mae, *(founder.mae for founder in self._founders.values())])
+
+    def mix(self) -> Mix:
+        rows, founders = self._whole["n"], self._founders.values()
+        size, mean_error = np.zeros((2, len(rows)))
+        if founders:
+            levels = [(founder.mae, founder.mean_error) for founder in founders]
+            usual_mae, usual_error = np.average(levels, 0, [founder.rows for founder in founders])
+            for name, part in self.parts.items():
+                own, founder = part.hours["n"], self._founders.get(name)
+                mae = founder.mae if founder else min(part.hours.mae(slice(None)), self._hardest)
+                size += own * ratio(mae - usual_mae, usual_mae)
+                mean_error += own * (founder.mean_error - usual_error if founder else 0)
+        return Mix(rows, np.maximum(1 + ratio(size, rows), LEAST_SIZE), ratio(mean_error, rows))
+
+    def worse_newcomers(self) -> dict[str, int]:
+        """New segments, such as a version, that are far worse than any founder; and since when."""
+        found = {}
+        for name, (hours, deliveries, _) in self.parts.items():
+            news = deliveries.news
+            if name in self._founders or not (rows := hours["n"][news].sum()):
+                continue
+            # Less the largest error that one row could have, which leaves out a wild label.
+            own = (
+                hours["sum_abs_residual"][news].sum() - math.sqrt(hours["sse"][news].sum())
+            ) / rows
+            sizes, counts = (
+                (self._whole[n][news] - hours[n][news]).sum() for n in ("sum_abs_residual", "n")
+            )
+            usual = max(self._hardest, float(ratio(sizes, counts)))
+            if own > usual * max(FAR_WORSE, math.exp(CHANCE / math.sqrt(rows))):
+                excess = hours["sum_abs_residual"] - hours["n"] * (own + usual) / 2
+                start = len(hours) - 1 - int(excess[::-1].cumsum().argmax())
+                found[name] = start
+        return found

@@ -1,0 +1,81 @@
+"""The verdicts on all of a monitor's models and segments."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from streamr2.inputs.durations import Duration
+from streamr2.inputs.keys import natural
+from streamr2.inputs.times import DAY, EPOCH
+from streamr2.monitor.ledger import Ledger
+from streamr2.monitor.series import Kind
+from streamr2.monitor.verdicts.health import ALARMS, Health
+from streamr2.monitor.verdicts.judging import Judging
+from streamr2.saving.pickled_names import public
+
+LOSS_IS_NEWS = DAY
+BUSIEST_OVER = 7 * DAY
+
+
+@public
+class Counts(NamedTuple):
+    """Predictions refused because their bucket's rows were gone, and labels that found none."""
+
+    refused: int
+    expired_labels: int
+
+
+@public
+class Report(NamedTuple):
+    """`health` is by (model, segment), None being all segments. `omitted` did not fit the cap."""
+
+    health: dict[tuple[str, str | None], Health]
+    omitted: int
+    counts: Counts
+    waiting_labels: int = 0  # for their predictions
+    recent_loss: datetime | None = None  # when `counts` last grew, if that was within a day
+    damaged: int = 0  # cells that were passed over
+
+
+def needs_attention(report: Report) -> bool:
+    alarms = any(health.status in ALARMS for health in report.health.values())
+    return alarms or bool(report.recent_loss or report.damaged)
+
+
+def report(ledger: Ledger, now: float, window: Duration | None, most: int | None) -> Report:
+    catalogue, settings = ledger.catalogue, ledger.settings
+    hours = (
+        None
+        if window is None
+        else -(-ledger.grid.count(window, "window") * ledger.grid.width // ledger.hour)
+    )
+    models = sorted(
+        (name for name in catalogue.model_names() if not catalogue.model(name).retired), key=natural
+    )
+    segments = [
+        s for s in catalogue.series if s.kind == Kind.HOURS and s.segment and s.model in models
+    ]
+    wanted = len(models) + len(segments)
+    if most is not None and wanted > most:
+        recent = (ledger.records(catalogue.ids[s], int(now) - BUSIEST_OVER) for s in segments)
+        rows = {
+            series: records["predicted"].sum()
+            for series, records in zip(segments, recent, strict=True)
+        }
+        models, segments = (
+            models[:most],
+            sorted(segments, key=lambda s: -rows[s])[: max(0, most - len(models))],
+        )
+    health: dict[tuple[str, str | None], Health] = {}
+    for model in models:
+        names = sorted((s.segment[0] for s in segments if s.model == model), key=natural)
+        healths = Judging(ledger, model, now, hours).healths(names)
+        health |= {(model, name): one for name, one in healths.items()}
+    is_news = settings.last_loss and now - settings.last_loss < LOSS_IS_NEWS
+    return Report(
+        health,
+        wanted - len(models) - len(segments),
+        Counts(settings.refused, settings.expired_labels),
+        settings.waiting_labels,
+        EPOCH + timedelta(seconds=settings.last_loss) if is_news else None,
+        len(ledger.damaged),
+    )

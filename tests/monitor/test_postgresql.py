@@ -1,0 +1,86 @@
+import pickle
+import subprocess
+import sys
+import time
+import traceback
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import psycopg
+import pytest
+
+import streamr2 as sr
+from streamr2.monitor.opening import open_to_read
+from streamr2.monitor.reading import MonitorReader
+
+
+def test_the_clock_is_the_servers(url, monkeypatch):
+    with sr.Monitor(url) as monitor, monitor.buffered() as log:
+        right = time.time()
+        monkeypatch.setattr(time, "time", lambda: 0.0)
+        monitor.predict(1, 1)
+        log.predict(2, 1)
+        log.flush()
+        monitor.label_many([1, 2], [2, 2])
+        assert (monitor.timeline().window("1h", right + 600).n, monitor.coverage("1h")) == (2, 1)
+
+
+def test_it_reconnects_after_a_restart(url, server):
+    with sr.Monitor(url) as monitor:
+        monitor.predict(1, 1)
+        server.crash()
+        server.start()
+        monitor.label(1, 3)
+        assert pickle.loads(pickle.dumps(monitor)).timeline().total().sse == 4
+
+
+def test_a_reader_needs_only_select(url, server):
+    with sr.Monitor(url) as monitor, psycopg.connect(url, autocommit=True) as admin:
+        monitor.predict(1, 1)
+        monitor.label(1, 3)  # and is not settled
+        admin.execute("drop role if exists reader; create role reader login")
+        admin.execute("grant usage on schema streamr2 to reader")
+        admin.execute("grant select on all tables in schema streamr2 to reader")
+        with closing(MonitorReader(open_to_read(server.url_of("reader")))) as reader:
+            assert reader.report().health["default", None].window.sse == 4
+
+
+def test_nothing_outlives_a_transaction(url):
+    with sr.Monitor(url) as monitor:
+        for first in range(0, 20_000, 1000):
+            monitor.predict_many(range(first, first + 1000), np.ones(1000))
+        monitor.report()
+        leftovers = """select name from pg_prepared_statements
+            union select name from pg_settings where source = 'session'
+            union select locktype from pg_locks where locktype = 'advisory'"""
+        assert monitor._database._run(lambda c: c.execute(leftovers).fetchall()) == []
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "postgresql://tester:{0}@/postgres?host={1}",
+        "postgresql://tester@/postgres?host={1}&password={0}",
+        "postgresql://nobody:{0}@/postgres?host={1}",
+        "postgresql://tester:x@{0}@/postgres?host={1}",
+        "postgresql://tester:{0}/x@/postgres?host={1}",
+        "postgresql://tester:{0}%zz@/postgres?host={1}",
+        "postgresql://tester:{0}@/postgres?host={1}&typo=1",
+        "postgresql+psycopg://tester:{0}@/postgres?host={1}",
+    ],
+)
+def test_a_password_is_never_shown(url, server, form):
+    address = form.format("sec" + "ret", server.folder)
+    try:
+        with sr.Monitor(address) as monitor:
+            shown = repr(monitor)
+    except (OSError, ValueError) as error:
+        shown = "".join(traceback.format_exception(error))
+    assert "secret" not in shown
+
+
+def test_the_fleet_example_counts_each_order_once(url):
+    example = Path(__file__).parents[2] / "examples" / "fleet.py"
+    fleet, batch = subprocess.check_output([sys.executable, example, url], text=True).splitlines()
+    assert fleet.partition(":")[2] == batch.partition(":")[2]

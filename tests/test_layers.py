@@ -27,13 +27,15 @@ LAYERS = [
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 # NumPy and Cython may stand anywhere.
 PLACES = {
-    "duckdb": ["evaluation/files"],
+    "duckdb": ["evaluation/files/actuals"],
+    "isal": ["evaluation/files"],
+    "python_calamine": ["evaluation/files/typed"],
     "matplotlib": ["evaluation/figure", "plot"],
     "pandas": ["inputs/libraries/pandas"],
     "polars": ["inputs/libraries/polars"],
     "prometheus_client": ["prometheus", "cli"],
     "psycopg": ["monitor/databases/postgresql"],
-    "pyarrow": ["inputs/libraries/arrow", "evaluation/engines"],
+    "pyarrow": ["inputs/libraries/arrow", "evaluation/engines", "evaluation/files", "cli/records"],
     "rich": ["cli"],
     "river": ["river"],
     "typer": ["cli"],

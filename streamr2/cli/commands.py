@@ -1,5 +1,6 @@
 """The commands and their options. Heavy imports wait until needed, so that --help is quick."""
 
+import math
 import warnings
 from contextlib import closing
 from pathlib import Path
@@ -11,18 +12,31 @@ from typer import Argument, Option
 from streamr2 import __version__
 from streamr2.accumulators.shards import Shards
 from streamr2.cli.merging import check_destination, load_shards
-from streamr2.cli.monitor_commands import accept, copy, retire, serve, status
+from streamr2.cli.monitor_commands import accept, copy, record, retire, serve, status
 from streamr2.cli.records import pages, print_csv, print_json
 from streamr2.cli.usage import (
-    DateOrder,
+    Decimal,
+    Encoding,
     FailUnder,
     Features,
+    Files,
     Format,
     FormatOption,
+    Missing,
+    NoHeader,
     NoRepeats,
+    Order,
+    Quote,
     Save,
+    Separator,
+    Sheet,
+    Time,
+    TimeFormat,
+    check_usage,
     clear_errors,
     column,
+    file_request,
+    print_notes,
 )
 from streamr2.evaluation.sample import Sample
 from streamr2.evaluation.scorecard import Columns, Scorecard
@@ -30,6 +44,8 @@ from streamr2.evaluation.verdicts import Degradations
 from streamr2.inputs.durations import duration_seconds, duration_text
 from streamr2.inputs.text import printable
 from streamr2.saving.files import save as save_state
+
+MOST_UNPREDICTED = 0.05  # a model must not pass --fail-under by declining the hard rows
 
 app = typer.Typer(
     add_completion=False,
@@ -62,34 +78,30 @@ def streamr2(
 
 @app.command(cls=NoRepeats)
 def score(
-    files: Annotated[
-        list[str],
-        Argument(
-            metavar="FILE...",
-            help="CSV, TSV, Parquet or JSON Lines, gzipped or not; "
-            "globs; folders; - for standard input.",
-        ),
-    ],
+    context: typer.Context,
+    files: Files,
     true: Annotated[str, column("The actual values.")],
     pred: Annotated[list[str], column("A model's predictions. Repeat it to compare models.")],
     weight: Annotated[str | None, column("Row weights; 0 masks a row.")] = None,
     by: Annotated[str | None, column("Score each group.")] = None,
-    time: Annotated[str | None, column("The rows' times.")] = None,
+    time: Time = None,
     every: Annotated[
         str | None, Option(metavar="1d", help="Score each UTC period, such as 5m, 1h or 7d.")
     ] = None,
     n_features: Features = None,
-    missing: Annotated[
-        list[str] | None,
-        Option(metavar="TEXT", help="Another marker of a missing value, such as -999."),
+    actuals: Annotated[
+        str | None, Option(metavar="FILE", help="Where --true is, if not in the log.")
     ] = None,
-    sep: Annotated[
-        str | None, Option(metavar="C", help="The field separator, if it is not found.")
-    ] = None,
-    decimal: Annotated[str | None, Option(metavar="C", help="The decimal mark: . or ,")] = None,
-    date_order: Annotated[
-        DateOrder | None, Option(help="How to read dates such as 01/02/2024.")
-    ] = None,
+    on: Annotated[str | None, column("The id by which --actuals is matched.")] = None,
+    missing: Missing = None,
+    sep: Separator = None,
+    decimal: Decimal = None,
+    quote: Quote = None,
+    date_order: Order = None,
+    time_format: TimeFormat = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
     format: FormatOption = Format.table,
     plot: Annotated[
         Path | None, Option(metavar="OUT.png", help="Draw a figure, as PNG or SVG.")
@@ -108,36 +120,35 @@ def score(
         --time stamp --every 1d --plot scores.png
     """
     with clear_errors():
-        from streamr2.cli.scoring import score_files
-        from streamr2.evaluation.files.spelling import Hints
+        from streamr2.cli.scoring import score_files, twin_groups
 
-        sep = "\t" if sep in ("\\t", "tab") else sep
-        ending = plot and plot.suffix.lower()
-        for wrong, rule in [
+        ending, models = plot and plot.suffix.lower(), list(dict.fromkeys(pred))
+        check_usage(
             (every and not time, "--every needs --time"),
             (time and not every and not plot, "--time needs --every, such as --every 1d"),
-            (sep is not None and (len(sep) != 1 or sep in '"\r\n'), "--sep must be one character"),
-            (decimal not in (None, ".", ","), "--decimal must be . or ,"),
             (plot and ending not in (".png", ".svg"), "--plot must end in .png or .svg"),
             (plot and not plot.parent.is_dir(), "--plot names a folder that does not exist"),
             (shard is not None and not save, "--shard needs --save"),
             (save and "-" in files and not shard, "standard input has no name; pass --shard"),
-            ("" in (true, *pred, weight, by, time), "a column's name cannot be empty"),
-        ]:
-            if wrong:
-                raise ValueError(rule)
+            ((actuals is None) != (on is None), "--actuals and --on go together"),
+        )
+        request = file_request(
+            context, models if actuals else [true, *models], weight, [] if by is None else [by]
+        )
         check_destination(save)
         every = every and duration_text(duration_seconds(every, "--every"))
-        columns = Columns(
-            true, list(dict.fromkeys(pred)), weight, by, time, every, sorted(set(missing or []))
-        )
-        card, shards, sample = Scorecard(columns), Shards(), Sample(len(columns.pred))
-        hints = Hints(sep, decimal, date_order)
-        with closing(score_files(files, columns, hints, sample if plot else None)) as parts:
+        columns = Columns(true, models, weight, by, time, every, list(request.missing))
+        card, shards, sample = Scorecard(columns), Shards(), Sample(len(models))
+        join, apart = (actuals, on) if actuals and on else None, bool(save and not shard)
+        notes: list[str] = []
+        with closing(
+            score_files(files, columns, request, join, apart, sample if plot else None, notes)
+        ) as parts:
             for name, part in parts:
                 card += part
-                if save and not shard:
+                if apart:
                     shards.add(name, part)
+        print_notes(notes + twin_groups(card))
         if save:
             if shard:
                 shards.add(shard, card)
@@ -181,7 +192,7 @@ def merge(
         finish(card, Degradations(card), format, n_features, fail_under)
 
 
-for command in (status, serve, accept, retire, copy):
+for command in (record, status, serve, accept, retire, copy):
     app.command(cls=NoRepeats)(command)
 
 
@@ -199,8 +210,20 @@ def finish(
     else:
         (print_json if format == Format.json else print_csv)(pages(card, n_features))
     if fail_under is not None:
-        failed = {model: acc.r2 for model, acc in card.totals().items() if not acc.r2 >= fail_under}
-        for model, r2 in failed.items():
-            verdict = "is undefined" if r2 != r2 else f"of {r2:.6g} is below {fail_under:g}"
-            typer.echo(printable(f"streamr2: {model}: R² {verdict}"), err=True)
-        raise typer.Exit(1 if failed else 0)
+        failures = []
+        for (model, total), lacking in zip(card.totals().items(), card.unpredicted, strict=True):
+            if not total.r2 >= fail_under:
+                verdict = (
+                    "is undefined"
+                    if math.isnan(total.r2)
+                    else f"of {total.r2:.6g} is below {fail_under:g}"
+                )
+                failures.append(f"{model}: R² {verdict}")
+            elif lacking > MOST_UNPREDICTED * (total.n + lacking):
+                failures.append(
+                    f"{model}: {lacking:,} of the {total.n + lacking:,} rows with an actual value "
+                    "lack a prediction"
+                )
+        for failure in failures:
+            typer.echo(printable(f"streamr2: {failure}"), err=True)
+        raise typer.Exit(1 if failures else 0)

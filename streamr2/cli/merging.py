@@ -1,19 +1,19 @@
 """The states that `--save` writes and `merge` reads."""
 
-import sys
 from pathlib import Path
 
 from streamr2.accumulators.shards import Shards, shard_states
+from streamr2.cli.usage import print_notes
 from streamr2.evaluation.files.sources import expand
 from streamr2.evaluation.scorecard import Scorecard
-from streamr2.inputs.text import printable
 from streamr2.kernel.state_array import StateArray
 from streamr2.saving.files import load
 
 
 def load_shards(arguments: list[str]) -> Shards:
     shards = Shards()
-    for path in (path for text in arguments for path in expand(text)):
+    notes: list[str] = []
+    for path in (path for text in arguments for path in expand(text, notes)):
         saved = load(path)
         if not (
             isinstance(saved, Shards)
@@ -24,7 +24,7 @@ def load_shards(arguments: list[str]) -> Shards:
             shards += saved
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
-    _note_twins(shards)
+    print_notes(notes + _twins(shards))
     return shards
 
 
@@ -38,7 +38,7 @@ def check_destination(path: Path | None) -> None:
                 raise ValueError(f"--save would replace {path}, which is not a saved state")
 
 
-def _note_twins(shards: Shards) -> None:
+def _twins(shards: Shards) -> list[str]:
     """One file saved under two spellings of its path is two shards, and most likely a mistake."""
     first_with: dict[bytes, object] = {}
     for name, card in shard_states(shards).items():
@@ -47,6 +47,5 @@ def _note_twins(shards: Shards) -> None:
             b"".join(StateArray.of(total).records.tobytes() for total in totals), name
         )
         if twin != name and any(total.m2_true for total in totals):
-            note = f"streamr2: note: shards {twin!r} and {name!r} have the same sums; both count"
-            print(printable(note), file=sys.stderr)
-            return
+            return [f"shards {twin!r} and {name!r} have the same sums; both count"]
+    return []

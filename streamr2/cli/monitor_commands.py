@@ -1,16 +1,125 @@
 """The commands that work on a monitor."""
 
 import signal
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import streamr2
-from streamr2.cli.usage import Database, StatusFormat, Window, clear_errors
+from streamr2.cli.usage import (
+    Database,
+    Decimal,
+    Encoding,
+    Files,
+    Missing,
+    NoHeader,
+    Order,
+    Quote,
+    Separator,
+    Sheet,
+    StatusFormat,
+    Time,
+    TimeFormat,
+    Window,
+    check_usage,
+    clear_errors,
+    column,
+    file_request,
+    print_notes,
+)
 
 Model = Annotated[str, Argument(metavar="MODEL")]
+
+
+def record(
+    context: typer.Context,
+    database: Database,
+    files: Files,
+    id: Annotated[str, column("The ids that pair labels with predictions.")],
+    true: Annotated[str | None, column("The actual values.")] = None,
+    pred: Annotated[
+        list[str] | None, column("A model's predictions. Repeat it for several models.")
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="The model's name, if not its column's.")
+    ] = None,
+    time: Time = None,
+    segment: Annotated[
+        list[str] | None, column("A dimension of the segment. Repeat it for several.")
+    ] = None,
+    missing: Missing = None,
+    sep: Separator = None,
+    decimal: Decimal = None,
+    quote: Quote = None,
+    date_order: Order = None,
+    time_format: TimeFormat = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
+) -> None:
+    """Load predictions, labels or both into a monitor. It is safe to run twice.
+
+    \b
+    Example:
+      streamr2 record eta.db orders.csv --id order --pred eta --time made --segment city
+    """
+    with clear_errors(), ExitStack() as cleanup:
+        import numpy as np
+
+        from streamr2.cli.scoring import BATCH, with_progress
+        from streamr2.evaluation.files.reader import Reader, gathered
+        from streamr2.evaluation.files.sources import find_sources
+        from streamr2.monitor.loading import Outcome, load
+
+        pred, segment = list(dict.fromkeys(pred or ())), segment or []
+        notes: list[str] = []
+        check_usage(
+            (true is None and not pred, "give --true, --pred or both"),
+            (model is not None and len(pred) != 1, "--model names the model of one --pred"),
+            (
+                (time or segment) and not pred,
+                "--time and --segment describe predictions, so need --pred",
+            ),
+        )
+        request = file_request(
+            context, pred if true is None else [true, *pred], None, [id, *segment]
+        )
+        reader = Reader(find_sources(files, cleanup, notes), request, notes)
+        total, monitor = Outcome(), None
+        for rows in gathered((rows for _, rows in with_progress(reader, cleanup)), BATCH):
+            for name, gaps in (
+                (id, np.asarray(rows.keys[id].is_null())),
+                (time, rows.seconds is not None and np.isnan(rows.seconds)),
+            ):
+                if np.any(gaps):
+                    raise ValueError(
+                        f"column {name!r}, row {sum(total) + np.argmax(gaps) + 1} is empty, which "
+                        "a monitor cannot take"
+                    )
+            monitor = monitor or cleanup.enter_context(
+                streamr2.Monitor(database, nan_policy="omit")
+            )
+            y_true, y_preds = (
+                rows.numbers.get(true or ""),
+                {model or name: rows.numbers[name] for name in pred},
+            )
+            outcome = load(
+                monitor,
+                rows.keys[id],
+                y_true,
+                y_preds,
+                {name: rows.keys[name] for name in segment},
+                rows.seconds,
+            )
+            total = Outcome(*map(sum, zip(total, outcome, strict=True)))
+        print_notes(notes)
+        empty = f", {total.empty:,} without a label" if total.empty else ""
+        typer.echo(
+            f"{sum(total):,} rows: {total.paired:,} paired, {total.waiting:,} waiting, "
+            f"{total.refused:,} refused{empty}"
+        )
 
 
 def status(

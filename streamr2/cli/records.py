@@ -1,6 +1,5 @@
 """A scorecard's results as named columns, and those as JSON or CSV."""
 
-import csv
 import io
 import json
 import math
@@ -10,6 +9,8 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamr2.accumulators.container import keys_and_states
 from streamr2.evaluation import verdicts
@@ -93,11 +94,24 @@ def print_json(pages: Iterable[Records]) -> None:
 def print_csv(pages: Iterable[Records]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    writer = csv.writer(sys.stdout, lineterminator="\n")
     shown = printable if sys.stdout.isatty() else str
     for number, page in enumerate(pages):
         if not number:
-            writer.writerow(page)
+            print(",".join(page))
         for name in page.keys() & {"model", "group"}:
-            page[name] = [text and spreadsheet_text(shown(text)) for text in page[name]]
-        writer.writerows(zip(*map(plain, page.values()), strict=True))
+            texts = {text: text and spreadsheet_text(shown(text)) for text in set(page[name])}
+            page[name] = list(map(texts.__getitem__, page[name]))
+        fields = [_csv_fields(plain(values)) for values in page.values()]
+        lines = pc.binary_join_element_wise(*fields, ",", null_handling="replace")
+        sys.stdout.write("\n".join([*lines.to_pylist(), ""]))
+
+
+def _csv_fields(values: list[Any]) -> Any:
+    """By the column, since Python takes five times as long as Arrow to write a float."""
+    column = pa.array(values)
+    text = column.cast(pa.string())
+    if pa.types.is_floating(column.type):  # so that a reader takes them all for floats
+        whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+        return pc.if_else(whole, pc.binary_join_element_wise(text, ".0", ""), text)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, '[,"\r\n]'), quoted, text)

@@ -11,7 +11,10 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
+from streamr2.evaluation.files.request import Request
 from streamr2.inputs.text import printable
+
+MOST_NOTES = 10
 
 
 class Format(StrEnum):
@@ -23,6 +26,12 @@ class Format(StrEnum):
 class StatusFormat(StrEnum):
     table = "table"
     json = "json"
+
+
+class Quoting(StrEnum):
+    double = "double"
+    backslash = "backslash"
+    none = "none"
 
 
 class DateOrder(StrEnum):
@@ -45,6 +54,84 @@ Window = Annotated[
 FailUnder = Annotated[
     float | None, Option(metavar="R2", help="Exit 1 if a model's overall R² is lower or undefined.")
 ]
+
+Files = Annotated[
+    list[str],
+    Argument(
+        metavar="FILE...",
+        help="CSV, TSV, JSON, Parquet, Feather or workbooks; globs; folders; - for standard input.",
+    ),
+]
+Time = Annotated[str | None, column("The rows' times.")]
+Missing = Annotated[
+    list[str] | None,
+    Option(metavar="TEXT", help="Another marker of a missing value, such as -999."),
+]
+Separator = Annotated[
+    str | None, Option(metavar="C", help="The field separator, if it is not found.")
+]
+Decimal = Annotated[str | None, Option(metavar="C", help="The decimal mark: . or ,")]
+Quote = Annotated[
+    Quoting | None,
+    Option(help="How a quote inside quotes is written; none if quotes are only text."),
+]
+Order = Annotated[DateOrder | None, Option(help="How to read dates such as 01/02/2024.")]
+TimeFormat = Annotated[
+    str | None,
+    Option(
+        metavar="FORMAT", help="As for strptime, such as '%d.%m.%Y %H:%M'; %s is epoch seconds."
+    ),
+]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of text that is not UTF-8, such as cp1252.")
+]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="The workbook's sheet, if several have the columns.")
+]
+NoHeader = Annotated[bool, Option("--no-header", help="The columns go by number, from 1.")]
+
+
+def file_request(
+    context: typer.Context, numbers: list[str], weight: str | None, keys: list[str]
+) -> Request:
+    """From the options above, which every command that reads logs has."""
+    given = context.params
+    separator = "\t" if given["sep"] in ("\\t", "tab") else given["sep"]
+    check_usage(
+        (
+            separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'),
+            "--sep must be one ASCII character",
+        ),
+        (given["decimal"] not in (None, ".", ","), "--decimal must be . or ,"),
+        ("" in (*numbers, weight, given["time"], *keys), "a column's name cannot be empty"),
+        (len(set(numbers)) < len(numbers), "--true and --pred name the same column"),
+    )
+    settled = {
+        name: given[name]
+        for name in ("time", "decimal", "quote", "date_order", "time_format", "encoding", "sheet")
+    }
+    missing = tuple(sorted(set(given["missing"] or ())))
+    return Request(
+        numbers,
+        weight,
+        keys=tuple(keys),
+        missing=missing,
+        separator=separator,
+        has_header=not given["no_header"],
+        **settled,
+    )
+
+
+def check_usage(*rules: tuple[object, str]) -> None:
+    for broken, rule in rules:
+        if broken:
+            raise ValueError(rule)
+
+
+def print_notes(notes: list[str]) -> None:
+    more = [f"and {len(notes) - MOST_NOTES:,} more notes"] * (len(notes) > MOST_NOTES)
+    for note in sorted(notes)[:MOST_NOTES] + more:
+        typer.echo(printable(f"streamr2: note: {note}"), err=True)
 
 
 class NoRepeats(TyperCommand):

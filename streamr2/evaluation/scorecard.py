@@ -1,5 +1,6 @@
 """Several models scored on one log, by group and period: what the command line keeps."""
 
+import operator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self
 
@@ -54,6 +55,7 @@ class Scorecard(Mergeable, saved_as="Scorecard"):
         self.columns = columns
         self.cells = {model: Grouped(nan_policy="omit") for model in columns.pred}
         self.stretches = Stretches(len(columns.pred))
+        self.unpredicted = [0] * len(columns.pred)  # rows that have an actual value, by model
 
     def add(self, batch: LogBatch) -> None:
         y_true, weight = batch.y_true, batch.weight
@@ -67,6 +69,10 @@ class Scorecard(Mergeable, saved_as="Scorecard"):
             else:
                 absorb(cells, keys, summarise_groups(rows, codes, len(keys)))
         self.stretches.add(y_true, batch.y_preds, weight)
+        for model, y_pred in enumerate(batch.y_preds):
+            if (gaps := np.isnan(y_pred)).any():
+                gaps &= ~np.isnan(y_true) & (weight is None or weight > 0)
+                self.unpredicted[model] += int(gaps.sum())
 
     def _number_cells(self, batch: LogBatch) -> tuple[list[Any], Any]:
         groups, codes = ([None], None) if batch.groups is None else number_keys(batch.groups)
@@ -96,8 +102,9 @@ class Scorecard(Mergeable, saved_as="Scorecard"):
 
     def __merge__(self, other: Self) -> None:
         stretches = self.stretches.followed_by(other.stretches.states)
+        unpredicted = list(map(operator.add, self.unpredicted, other.unpredicted))
         merge_tables(list(self.cells.values()), list(other.cells.values()))
-        self.stretches.states = stretches
+        self.stretches.states, self.unpredicted = stretches, unpredicted
 
     def __same_rows__(self, other: Self) -> bool:
         return all(cells.__same_rows__(other.cells[model]) for model, cells in self.cells.items())
@@ -113,6 +120,7 @@ class Scorecard(Mergeable, saved_as="Scorecard"):
             "columns": self.columns._asdict(),
             "cells": tuple(self.cells.values()),
             "stretches": self.stretches.states,
+            "unpredicted": self.unpredicted if any(self.unpredicted) else None,
         }
 
     def __setstate__(self, fields: Fields) -> None:
@@ -127,6 +135,9 @@ class Scorecard(Mergeable, saved_as="Scorecard"):
         if not all(type(g) is Grouped and all(map(_is_cell, g)) for g in cells):
             raise ValueError("its cells are not keyed by group and period")
         self.cells = dict(zip(columns.pred, cells, strict=True))
+        self.unpredicted = fields["unpredicted"] or [0] * len(cells)
+        if [type(count) for count in self.unpredicted] != [int] * len(cells):
+            raise ValueError("its counts do not match its models")
         if len(self.cells) != len(cells):
             raise ValueError("a model stands twice")
         self.columns, self.stretches = columns, Stretches(len(cells), fields["stretches"])

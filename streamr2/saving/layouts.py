@@ -26,6 +26,11 @@ NUMBER_1 = np.dtype([("values", "<f8")])
 
 PLAIN = Field()
 BY_KEY_1: Layout = {"keys": Keys(), "states": States(STATE_1)}
+SCORECARD_1: Layout = {
+    "columns": Options("true", "pred", "weight", "by", "time", "every", "missing"),
+    "cells": Objects(),
+    "stretches": States(STATE_1),
+}
 
 # By type and version. Each also has `nan_policy`.
 LAYOUTS: dict[str, dict[int, Layout]] = {
@@ -45,13 +50,7 @@ LAYOUTS: dict[str, dict[int, Layout]] = {
         }
     },
     "Shards": {1: {"names": Keys(), "shards": Objects()}},
-    "Scorecard": {
-        1: {
-            "columns": Options("true", "pred", "weight", "by", "time", "every", "missing"),
-            "cells": Objects(),
-            "stretches": States(STATE_1),
-        }
-    },
+    "Scorecard": {1: SCORECARD_1, 2: {**SCORECARD_1, "unpredicted": PLAIN}},
     "Revertible": {
         1: {
             "state": OneState(STATE_1),
@@ -65,4 +64,5 @@ LAYOUTS: dict[str, dict[int, Layout]] = {
 # By type and version: from that version's restored fields to those of the next.
 UPGRADES: dict[tuple[str, int], Callable[[Fields], Fields]] = {
     ("MultiOutput", 1): lambda fields: fields | {"true_names": None, "pred_names": None},
+    ("Scorecard", 1): lambda fields: fields | {"unpredicted": None},
 }

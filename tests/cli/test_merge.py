@@ -1,3 +1,4 @@
+import json
 import os
 
 import numpy as np
@@ -37,7 +38,13 @@ def test_merge_prints_what_score_prints_however_the_shards_overlap(cli, logs, op
         "--format",
         format,
     )
-    assert merged.stdout == cli.score(*logs, *options, "--format", format).stdout
+    whole = cli.score(*logs, *options, "--format", format, "--save", "whole.json")
+    assert merged.stdout == whole.stdout
+    # Unless their states are wanted apart, small files are summed as one, which rounds otherwise.
+    records = json.loads(cli("merge", "all.json", "--format", "json").stdout)
+    for record, direct in zip(records, cli.records(*logs, *options), strict=True):
+        for name, value in direct.items():
+            assert record[name] == (pytest.approx(value, 1e-12) if type(value) is float else value)
     assert cli("merge", "all.json", "--format", format).stdout == merged.stdout
     assert list(sr.load("all.json")) == logs
 

@@ -1,89 +1,132 @@
-"""SQL that reads numbers as people write them, and the evidence for a decimal mark."""
+"""Reads numbers as people write them."""
 
+import math
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from streamr2.evaluation.files.layout import literal
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamr2.inputs.columns import Floats, as_floats
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
-UNREADABLE = "'inf'::double"  # refused like a real infinity, and then looked up for the message
-NOTHING = "'nan'::double"
+MISSING_AS_WRITTEN = [*MISSING, *map(str.upper, MISSING), "NaN", "None"]
+UNREADABLE = math.inf  # refused like a real infinity, and then looked up for the message
 OTHER = {".": ",", ",": "."}
 SPACES = " \xa0\u202f"
+WRAPPED = re.compile(r"(?:[\w.]*(?:tensor|array|float\d+)\()?[\[ ]*(.*?)[\] ]*(?:(?:, \w+=.*)?\))?")
+THOUSANDS = r"[+−-]?[1-9]\d{{0,2}}[{0}]\d{{3}}"
 
 
 class Style(NamedTuple):
     decimal: str = "."
     grouped: bool = False  # whether the other mark may separate thousands
-    proven: bool = True  # if not, a value such as 1.234 is left unread
 
 
-def trimmed(column: str) -> str:
-    return f"trim({column}::varchar)"
+def is_text(column: Any) -> bool:
+    return bool(
+        pa.types.is_string(column.type)
+        or pa.types.is_large_string(column.type)
+        or pa.types.is_string_view(column.type)
+    )
 
 
-def or_missing(value: str, column: str, markers: list[str], slower: str = "null") -> str:
-    """`value`; or NaN where the column holds a marker; or the `slower` reading; or UNREADABLE."""
-
-    def unless_among(words: Iterable[str], otherwise: str) -> str:
-        listed = ", ".join(literal(word.strip().lower()) for word in words)
-        text = f"lower(coalesce({trimmed(column)}, ''))"
-        return f"case when {text} in ({listed}) then {NOTHING} else {otherwise} end"
-
-    usual = f"coalesce({value}, {unless_among(MISSING, f'coalesce({slower}, {UNREADABLE})')})"
-    return unless_among(markers, usual) if markers else usual
+def present(column: Any, markers: tuple[str, ...]) -> Any:
+    """The text less outer spaces, and null where it is missing."""
+    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    words = pa.array([*MISSING, *(marker.strip().lower() for marker in markers)])
+    return pc.if_else(pc.is_in(pc.utf8_lower(text), words), pa.scalar(None, pa.string()), text)
 
 
-def number_sql(column: str, kind: str, style: Style, markers: list[str]) -> str:
-    def plain(text: str) -> str:
-        if not style.proven:
-            return f"case when trim({text}) not like '%.___' then try_cast({text} as double) end"
-        if style.decimal == ".":
-            return f"try_cast({text} as double)"
-        pointed = f"replace({text}, ',', '.')"
-        return f"case when not contains({text}, '.') then try_cast({pointed} as double) end"
-
-    # The reader matches markers by value too, but in doubles, where a float's -999.9 is another.
-    if kind == "FLOAT" and markers:
-        listed = ", ".join(f"try_cast({literal(m.replace(',', '.'))} as float)" for m in markers)
-        return f"if({column} in ({listed}), null, {column})::double"
-    if re.fullmatch("DOUBLE|FLOAT|BOOLEAN|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?", kind):
-        return f"{column}::double"
-    if kind != "VARCHAR":  # a decimal's direct cast can miss the nearest float
-        return or_missing(f"try_cast({column}::varchar as double)", column, markers)
-    text = f"replace({trimmed(column)}, '−', '-')"
-    marks = f"[{SPACES}'’{OTHER[style.decimal] if style.grouped else ''}]"  # noqa: RUF001
-    pattern = rf"[+-]?[1-9]\d{{0,2}}({marks}\d{{3}})+([{style.decimal}]\d*)?"
-    ungrouped = f"regexp_replace({text}, {literal(marks)}, '', 'g')"
-    is_grouped = f"regexp_full_match({text}, {literal(pattern)})"
-    tidied = f"case when {is_grouped} then {plain(ungrouped)} else {plain(text)} end"
-    return or_missing(plain(column), column, markers, tidied)
+def anywhere(text: Any, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
 
 
-def could_be_thousands(text: str, mark: str) -> bool:
-    return bool(re.fullmatch(rf"[+−-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}", text.strip()))
-
-
-def styles_shown(values: list[str]) -> set[Style]:
+def styles_shown(text: Any) -> set[Style]:
     """The styles that the values prove. One such as 1,234 proves none."""
     styles = set()
-    for text in {re.sub("[1-9]", "1", text) for text in values}:  # only their shapes matter
-        text = re.sub(f"[{SPACES}]|^[+−-]", "", text.strip())
-        for mark, other in OTHER.items():
-            group = rf"[{other}]\d{{3}}"
-            if re.fullmatch(rf"\d{{1,3}}(({group})+[{mark}]\d*|({group}){{2,}})", text):
-                styles.add(Style(mark, grouped=True))
-            elif re.fullmatch(rf"\d*[{mark}]\d+([eE][+-]?\d+)?", text) and not could_be_thousands(
-                text, mark
-            ):
-                styles.add(Style(mark))
+    for mark, other in OTHER.items():
+        if anywhere(
+            text, rf"^[+−-]?\d{{1,3}}(([{other}]\d{{3}})+[{mark}]\d*|([{other}]\d{{3}}){{2,}})%?$"
+        ):
+            styles.add(Style(mark, grouped=True))
+        elif anywhere(
+            text,
+            rf"^[^.,]*(\d{{4}}[{mark}]\d*|(^|\D)0?[{mark}]\d+|\d[{mark}](\d{{0,2}}|\d{{4,}}|\d+[eE].*))([%)\]].*)?$",
+        ):
+            styles.add(Style(mark))
     return styles
 
 
-def infer_style(own: list[str], others: list[str], comma_seen: bool) -> Style | None:
-    """A column's style from its own values, or failing that from its neighbours'."""
-    styles = styles_shown(own) or styles_shown(others)
-    if not styles and not comma_seen and all("." in text for text in own):
-        return Style()  # three decimals throughout, and no sign of a decimal comma anywhere
-    return max(styles) if len({style.decimal for style in styles}) == 1 else None
+def number(text: str, style: Style | None, percent: bool = False) -> float:
+    """Without a style, only whole numbers are read."""
+    text = WRAPPED.fullmatch(text.replace("\n", " "))[1].replace("−", "-")  # type: ignore[index]
+    if text.endswith("%") != percent:
+        return UNREADABLE
+    text, mark = text.removesuffix("%").strip(), f"[{style.decimal}]" if style else "$^"
+    groups = f"[{SPACES}'’{OTHER[style.decimal] if style and style.grouped else ''}]"  # noqa: RUF001
+    if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({groups}\d{{3}})+({mark}\d*)?", text):
+        text = re.sub(groups, "", text)
+    if not re.fullmatch(rf"[+-]?(\d+({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?", text):
+        return math.nan if text.lower() == "nan" else UNREADABLE
+    return float(text.replace(",", "."))
+
+
+def from_text(text: Any, style: Style | None, percent: bool) -> Floats:
+    mark = f"[{style.decimal}]" if style else "$^"
+    plain = pc.match_substring_regex(text, rf"^-?\d+({mark}\d+)?([eE][+-]?\d+)?{'%' * percent}$")
+    bare = pc.utf8_rtrim(pc.if_else(plain, text, pa.scalar(None, pa.string())), "%")
+    values = as_floats(pc.replace_substring(bare, ",", ".").cast(pa.float64()), "", 0)
+    if len(odd := np.flatnonzero(~np.asarray(plain.fill_null(True)))):
+        values = values.copy()
+        values[odd] = [number(one, style, percent) for one in text.take(odd).to_pylist()]
+    return values
+
+
+def from_typed(column: Any, name: str) -> Floats:
+    """A duration is in seconds, and a list of one number is that number."""
+    kind = column.type
+    if kind == pa.float64():
+        return np.asarray(column)
+    if pa.types.is_duration(kind):
+        per_second: int = 1000 ** ["s", "ms", "us", "ns"].index(kind.unit)
+        return as_floats(column.cast(pa.int64()), name, 0) / per_second
+    if hasattr(kind, "value_field") and pc.all(pc.equal(pc.list_value_length(column), 1)).as_py():
+        return from_typed(pc.list_element(column, 0), name)
+    if pa.types.is_nested(kind) or pa.types.is_temporal(kind) or pa.types.is_binary(kind):
+        raise ValueError(f"column {name!r} holds {kind}, not numbers")
+    return as_floats(column, name, 0)
+
+
+def without_markers(
+    values: Floats, markers: tuple[str, ...], style: Style | None, kind: Any
+) -> Floats:
+    """A numeric marker matches by value, so -999 also stands for -999.0."""
+    for marker in markers:
+        value = next(
+            (v for s in (style, Style()) if (v := number(marker, s)) != UNREADABLE), math.nan
+        )
+        if marker.lower().lstrip("+-") in ("inf", "infinity") and kind != pa.string():
+            value = float(marker)
+        if (found := values == (np.float32(value) if kind == pa.float32() else value)).any():
+            values = np.where(found, np.nan, values)
+    return values
+
+
+def complaint(value: str, style: Style | None, given: bool) -> str:
+    if not re.fullmatch(r"[+−-]?[\d\s'.,]*\d[.,][\d.,]*([eE][+-]?\d+)?", value):
+        return (
+            "has a % sign, which every actual value and prediction needs if any has"
+            if re.fullmatch(r".*\d ?%", value)
+            else "is not a finite number"
+        )
+    if given and style:
+        return f"does not fit --decimal '{style.decimal}'"
+    mark = "," if "," in value else "."
+    if re.fullmatch(THOUSANDS.format(mark), value):
+        return (
+            f"could be a decimal or have a thousands separator; pass --decimal '{mark}' for the "
+            f"first, or --decimal '{OTHER[mark]}'"
+        )
+    return "does not fit the column's other numbers; if its mark is the right one, pass --decimal"

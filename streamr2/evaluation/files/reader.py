@@ -1,158 +1,196 @@
-"""Reads files batch by batch, and stops at whatever it would have to guess."""
+"""The one path from names to batches of rows."""
 
-import csv
-import re
-import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, islice
+from typing import Any, TypeVar
 
-import duckdb
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from isal import isal_zlib
 
-from streamr2.evaluation.engines.frames import gathered
-from streamr2.evaluation.files import numbers, stamps
-from streamr2.evaluation.files.layout import Layout, check_odd_lines, find_layout
-from streamr2.evaluation.files.sources import Source, tidied
-from streamr2.evaluation.files.spelling import Again, Hints, Spelling
-from streamr2.evaluation.scorecard import Columns, LogBatch
-from streamr2.inputs.columns import Floats
-from streamr2.inputs.times import EARLIEST, LATEST
+from streamr2.evaluation.files import stamps
+from streamr2.evaluation.files.file_reader import SMALL_FILE, FileReader, Rows, open_format
+from streamr2.evaluation.files.numbers import UNREADABLE
+from streamr2.evaluation.files.request import Request
+from streamr2.evaluation.files.sources import Source
+from streamr2.kernel.threads import thread_limit
 
-BATCH, GROUPED_BATCH = 1 << 17, 1 << 20
-SETTINGS: Any = {
-    "autoinstall_known_extensions": False,
-    "enable_external_file_cache": False,  # it would grow with the file
-    "disabled_optimizers": "common_subexpressions",  # it would run the slow readings on every row
-    "temp_directory": "",
-}
+T = TypeVar("T")
+U = TypeVar("U")
+MOST_THREADS = 8
+FILE_FAULTS: tuple[Any, ...] = (OSError, ValueError, EOFError, LookupError, RecursionError)
+FILE_FAULTS += pa.ArrowException, isal_zlib.error
 
 
 class Reader:
-    def __init__(
-        self, sources: list[Source], columns: Columns, hints: Hints, cleanup: ExitStack
-    ) -> None:
-        self._columns, self._separator, self._cleanup = columns, hints.separator, cleanup
-        self._mended: dict[str, Source] = {}
-        # The scanner parses numbers faster than SQL does, but stops at any oddity.
-        self._trust_scanner = not {columns.by, columns.time} & set(columns.numeric())
-        self._database: Any = duckdb.connect(config=SETTINGS)
-        self._database.sql("set timezone = 'UTC'; set enable_progress_bar_print = false")
-        self._database.sql("set enable_progress_bar = true; set progress_bar_time = 0")
-        self._spelling = Spelling(
-            self._database, columns, hints, lambda: (self._layout(s) for s in sources if s.magic())
+    """`notes` gets what was passed over. `done` is the bytes read so far, of `total`."""
+
+    def __init__(self, sources: list[Source], request: Request, notes: list[str]) -> None:
+        self.sources, self._request, self._notes = sources, request, notes
+        self.total, self.done = sum(source.size for source in sources), 0
+        self._tables_checked: set[str] = set()
+        self._date_order, self._order_lock = request.date_order, threading.Lock()
+
+    def batches(self) -> Generator[tuple[Source, Rows]]:
+        """In order. Threads share out the small files, and the blocks of a large one."""
+        threads = min(thread_limit(), MOST_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
+            in_order = partial(_in_order, pool, 2 * threads)
+
+            def read_if_small(source: Source) -> list[Rows] | None:
+                return (
+                    list(self._read(source, lambda work, items: ((i, work(i)) for i in items), [0]))
+                    if _is_small(source)
+                    else None
+                )
+
+            for source, whole in in_order(read_if_small, self.sources):
+                start, position = self.done, [0]
+                for rows in self._read(source, in_order, position) if whole is None else whole:
+                    self.done = start + position[0]
+                    yield source, rows
+                self.done = start + source.size
+
+    def _open(self, source: Source, position: list[int]) -> FileReader:
+        form = open_format(source, self._request, position, self._tables_checked)
+        return FileReader(source, self._request, form, self._find_date_order)
+
+    def _read(self, source: Source, in_order: Any, position: list[int]) -> Iterator[Rows]:
+        if self.total and not source.size:  # engines write such files for partitions without rows
+            return
+        with blamed_on(source):
+            file = self._open(source, position)
+            blocks = file.format.blocks(file.places)
+            for block, quick in chain(
+                ((first, None) for first in islice(blocks, 1)), in_order(file.quickly, blocks)
+            ):
+                rows = quick or file.carefully(block)
+                file.rows += row_count(rows)
+                yield rows
+            if note := file.format.note():
+                self._notes.append(f"{source.name}: {note}")
+
+    def _find_date_order(self) -> str:
+        """Reads on, through all the files, until only one order of day, month and year fits."""
+        with self._order_lock:
+            orders, days, name = list(stamps.ORDERS), set(), self._request.time or ""
+            for source in filter(
+                lambda source: source.size, self.sources if not self._date_order else ()
+            ):
+                file = self._open(source, [0])
+                for block in file.format.blocks(file.places):
+                    column = file.time_column(file.columns(block, {})[name])
+                    texts = (
+                        pc.unique(
+                            pc.replace_substring_regex(column, r"[T ,_:]+(at )?\d\d?:\d\d.*", "")
+                        )
+                        if column.type == pa.string()
+                        else pa.array([])
+                    )
+                    days |= {
+                        d
+                        for d in texts.drop_null().to_pylist()
+                        if min(stamps.day_start(d, o) for o in stamps.ORDERS) < UNREADABLE
+                    }
+                    orders = [
+                        o
+                        for o in orders
+                        if all(stamps.day_start(day, o) < UNREADABLE for day in days)
+                    ]
+                    if len(orders) < 2:
+                        break
+                if len(orders) < 2:
+                    break
+            if not self._date_order:
+                if (
+                    len({tuple(stamps.day_start(day, order) for day in days) for order in orders})
+                    != 1
+                ):
+                    fits = "several orders fit" if orders else "no one order fits"
+                    raise ValueError(
+                        f"column {name!r}: {min(days)!r} could have the day or the month first, "
+                        f"and {fits} "
+                        f"the column; pass --date-order {' or '.join(orders or stamps.ORDERS)}"
+                    )
+                self._date_order = orders[0]
+            return self._date_order
+
+
+def _is_small(source: Source) -> bool:
+    """Packed data may grow a hundredfold."""
+    return source.size < SMALL_FILE // (
+        16 if source.name.endswith((".gz", ".zst")) or source.name != source.path else 1
+    )
+
+
+def _in_order(
+    pool: ThreadPoolExecutor, ahead: int, work: Callable[[T], U], items: Iterable[T]
+) -> Iterator[tuple[T, U]]:
+    """`pool.map`, but only a few items ahead; and a fault in getting an item waits its turn."""
+    running: deque[tuple[T, Future[U]]] = deque()
+    fault = None
+    items = iter(items)
+    while True:
+        try:
+            while not fault and len(running) < ahead:
+                running.append((item := next(items), pool.submit(work, item)))
+        except (StopIteration, ValueError) as error:
+            fault = error
+        if not running:
+            if isinstance(fault, ValueError):
+                raise fault
+            return
+        item, future = running.popleft()
+        yield item, future.result()
+
+
+def row_count(rows: Rows) -> int:
+    return len(next(chain(rows.numbers.values(), rows.keys.values())))
+
+
+def gathered(batches: Iterable[Rows], least: int) -> Iterator[Rows]:
+    """Small batches joined, so that each pays for its groups less often."""
+
+    def joined(held: list[Rows]) -> Rows:
+        numbers = {
+            name: np.concatenate([rows.numbers[name] for rows in held]) for name in held[0].numbers
+        }
+        seconds = (
+            None if held[0].seconds is None else np.concatenate([rows.seconds for rows in held])
+        )
+        return Rows(
+            numbers,
+            seconds,
+            {
+                n: pa.chunked_array([rows.keys[n] for rows in held], pa.string())
+                for n in held[0].keys
+            },
         )
 
-    def progress(self) -> float:
-        """How much of the current file has been read, from 0 to 1."""
-        return max(0.0, float(self._database.query_progress()) / 100)
-
-    def batches(self, source: Source) -> Iterator[LogBatch]:
-        layout = self._layout(source)
-        mark = self._spelling.decimal_mark(layout) if self._trust_scanner else None
-        try:
-            query = self._query(layout, mark)
-            may_be_slow = self._columns.time or (layout.separator and not mark)
-            if may_be_slow and source.path.stat().st_size > 1 << 22:
-                list(self._read(layout, mark, f"{query} limit 2000"))  # to learn before the work
-            yield from self._read(layout, mark, query)
-        except (duckdb.Error, OSError, ValueError) as error:
-            line_ends = re.search("invalid state|kind of line end", str(error))
-            if mark:
-                self._trust_scanner = False
-            elif line_ends and source.name not in self._mended:
-                self._mended[source.name] = tidied(source, 0, self._cleanup)
-            else:
-                raise
-            raise Again from None
-
-    def _layout(self, source: Source) -> Layout:
-        source = self._mended.get(source.name, source)
-        layout = find_layout(self._database, source, self._columns.names(), self._separator)
-        if layout.untidy:
-            self._mended[source.name] = tidied(source, layout.title_lines, self._cleanup)
-            return self._layout(source)
-        return layout
-
-    def _query(self, layout: Layout, mark: str | None) -> str:
-        """The numbers, any time, any group. Given a decimal `mark`, the scanner reads numbers."""
-        columns, spelling = self._columns, self._spelling
-        if mark:
-            selected = [layout.column(name)[0] for name in columns.numeric()]
-            # NA is not made a null here, as the scanner drops a row's surplus nulls unasked.
-            table = layout.typed(set(selected), f"decimal_separator='{mark}'")
-            selected = [f"{column}::double" for column in selected]
-        else:
-            table = spelling.rows(layout)
-            selected = [
-                numbers.number_sql(*layout.column(n), spelling.style(layout, n), columns.missing)
-                for n in columns.numeric()
-            ]
-        if columns.time:
-            sample = spelling.sample(layout, columns.time, 0)[:200]
-            time = layout.column(columns.time)
-            selected.append(stamps.seconds_sql(*time, sample, spelling.date_order, columns.missing))
-        if columns.by:
-            selected.append(f"nullif({numbers.trimmed(layout.column(columns.by)[0])}, '')")
-        return f"select {', '.join(selected)} from {table}"
-
-    def _read(self, layout: Layout, mark: str | None, query: str) -> Iterator[LogBatch]:
-        columns, first = self._columns, 0
-        names = [*columns.numeric(), *filter(None, [columns.time])]
-        keeps_odd_lines = layout.separator and not mark
-        if keeps_odd_lines:
-            self._database.sql("drop table if exists reject_errors")
-            self._database.sql("drop table if exists reject_scans")
-        with self._database.sql(query).to_arrow_reader(BATCH) as stream:
-            for batch in gathered(stream, GROUPED_BATCH) if columns.by else stream:
-                values = list(map(self._floats, batch.columns[: len(names)]))
-                if mark and batch[0].null_count and np.isnan(values).all(axis=0).any():
-                    raise ValueError("a row may be empty")
-                if fault := self._first_fault(names, values):
-                    stream.close()
-                    self._spelling.learn_or_refuse(layout, fault[0], first + fault[1])
-                seconds = values.pop() if columns.time else None
-                named = dict(zip(names, values, strict=False))
-                yield LogBatch(
-                    named[columns.true],
-                    [named[model] for model in columns.pred],
-                    named[columns.weight] if columns.weight else None,
-                    batch.columns[-1] if columns.by else None,
-                    seconds,
-                )
-                first += len(batch)
-        if keeps_odd_lines:
-            check_odd_lines(self._database, layout)
-
-    def _floats(self, column: Any) -> Floats:
-        """A numeric marker matches by value, so -999 also stands for -999.0."""
-        values: Floats = column.to_numpy(zero_copy_only=False)
-        for marker in self._columns.missing:
-            with suppress(ValueError):
-                values = np.where(values == float(marker.replace(",", ".")), np.nan, values)
-        return values
-
-    def _first_fault(self, names: list[str], values: list[Floats]) -> tuple[str, int] | None:
-        weight = values[names.index(self._columns.weight)] if self._columns.weight else None
-        faults = []
-        for i, (name, column) in enumerate(zip(names, values, strict=True)):
-            bad = np.isinf(column)
-            if name == self._columns.weight:
-                bad |= column < 0
-            if self._columns.time and i == len(names) - 1:
-                bad |= (column < EARLIEST) | (column >= LATEST)
-            if bad.any() and (bad := bad if weight is None else bad & (weight != 0)).any():
-                faults.append((name, int(bad.argmax())))
-        return min(faults, key=lambda fault: fault[1], default=None)
+    held, count = [], 0
+    for rows in batches:
+        held.append(rows)
+        if (count := count + row_count(rows)) >= least:
+            yield joined(held)
+            held, count = [], 0
+    if held:
+        yield joined(held)
 
 
 @contextmanager
 def blamed_on(source: Source) -> Iterator[None]:
     try:
         yield
-    except UnicodeDecodeError:
-        raise ValueError(
-            f"{source.name}: it is not Parquet, UTF-8 text or gzipped text; save it as UTF-8"
-        ) from None
-    except (duckdb.Error, OSError, ValueError, EOFError, zlib.error, csv.Error) as error:
-        raise ValueError(f"{source.name}: {str(error).strip().splitlines()[0]}") from None
+    except FILE_FAULTS as error:
+        cause = str(error).strip().splitlines()[0]
+        if isinstance(error, UnicodeError) or (
+            isinstance(error, pa.ArrowInvalid) and "UTF8" in cause
+        ):
+            cause = "its text is in another encoding; pass --encoding, such as cp1252 or utf-16"
+        raise ValueError(f"{source.name}: {cause}") from None

@@ -1,145 +1,189 @@
-"""SQL that reads times as people write them, into epoch seconds."""
+"""Reads times as people write them, into epoch seconds."""
 
 import re
-from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
-from itertools import chain
+from datetime import date, datetime, timedelta, tzinfo
+from functools import lru_cache, partial
+from typing import Any
 
-from streamr2.evaluation.files.layout import literal
-from streamr2.evaluation.files.numbers import or_missing, trimmed
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?"
-WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
-PARTS = (
-    rf"(?i)^{WEEKDAY}(.*?)"
-    r"(?:(?:[T_:]|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?"
-    r" *(?:([ap])\.?m\b\.?)? *(.*?) *(?:[\[(].*)?)?$"
+from streamr2.evaluation.files.numbers import UNREADABLE, Style, from_text
+from streamr2.inputs.columns import Floats, as_floats
+from streamr2.inputs.times import DAY, EPOCH, HOUR, datetime_seconds
+from streamr2.inputs.zones import as_zone
+
+Reading = Callable[[Any], Floats]
+ORDERS = ("dmy", "mdy", "ymd")
+MONTH_NAMES = (
+    "january february march april may june july august september october november december"
 )
-USUAL = re.compile(
-    r"(?P<date>\w+[-/. ]\w+(?:[-/. ]|, )\d+)(?:(?P<gap>[T ]|, )\d\d?:\d\d(?P<second>:\d\d"
-    r"(?P<fraction>\.\d+)?)?(?P<half> ?[AP]M)?(?P<zone> ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?)?"
-)
-# strptime also takes too few digits, as in a line that was cut short.
-SHAPES = {"Y": r"\d{4}", "b": "[a-zA-Z]+", "B": "[a-zA-Z]+", "p": "[AP]M", "n": r"\d+"}
-SHAPES |= dict.fromkeys("yMS", r"\d\d") | dict.fromkeys("dmHI", r"\d\d?")
-SHAPES |= {"z": r"[+-]\d\d(:?\d\d)?"}
-UNPUNCTUATED = r"^(\d{4})(\d\d)(\d\d)[T _-](\d\d):?(\d\d):?(\d\d)"
-NUMERIC_DATE = rf"(?i)^\s*{WEEKDAY}\d\d?[-/. ]+\d\d?[-/., ]+(?:\d{{4}}|\d\d)"
-ORDERS = {"dmy": "%d %m %Y", "mdy": "%m %d %Y", "ymd": "%Y %m %d"}
-COMPACT = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-# Abbreviations with one meaning. CST, IST and BST each have several.
+MONTHS = MONTH_NAMES.split()
+# Abbreviations with one meaning. CST, IST, BST and PST each have several.
 ZONES = {"": 0, "Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
-ZONES |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+ZONES |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PDT": -7}
+COMPACT = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
+UNPUNCTUATED = re.compile(r"^(\d{4})(\d\d)(\d\d)[T _-](\d\d):?(\d\d):?(\d\d)")
+DATE_AND_CLOCK = re.compile(r"(.*?)(?:(?:[T_:]|,? +(?:at )?)(\d\d?:\d\d.*))?", re.DOTALL)
+CLOCK = re.compile(r"(?i)(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,]\d+)?)? *(?:([ap])\.?m\b\.?)? *(.*)")
+OFFSET = re.compile(
+    r"\(?(?:UTC|GMT)? *([+-])(0?\d|1[0-4])(?::?([0-5]\d))?\)?(?: [A-Z]+| ?\[.*\]| \(.*\))?"
+)
+MODERN = 1e8  # epoch seconds since 1973; a smaller number among those has been cut off
 
 
-def _let(name: str, value: str, body: str) -> str:
-    """`body`, with `value` worked out once and not at each mention."""
-    return f"list_transform([{value}], lambda {name}: {body})[1]"
-
-
-def _date_formats(order: str | None) -> tuple[list[str], list[str]]:
-    """Those with four digits to the year, and those with two."""
-    long = ["%Y %m %d", "%Y %m", "%Y %b %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
-    numeric = [ORDERS[order]] if order else []
-    short = ["%d %b %y", "%b %d %y", *(form.replace("Y", "y") for form in numeric)]
-    return [*long, "%b %Y", "%d%b%Y", *numeric], short
-
-
-def date_sql(words: str, order: str | None) -> str:
-    """The date in `words`, which have single spaces for their punctuation."""
-    long, short = _date_formats(order)
-    year_first = rf"regexp_matches({words}, '^\d{{4}}')"
-    formats = [[form for form in long if form.startswith("%Y") == first] for first in (True, False)]
-    return (
-        f"case when {year_first} then try_strptime({words}, {formats[0]}) "
-        rf"when regexp_matches({words}, '\d{{4}}$') then try_strptime({words}, {formats[1]}) "
-        f"else try_strptime({words}, {short}) end"
+@lru_cache(maxsize=1 << 16)
+def day_start(text: str, order: str | None) -> float:
+    """UNREADABLE if it is no date, or needs an order that is not given."""
+    words = re.findall(
+        r"\d+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", WEEKDAY.sub("", text).lower())
     )
+    if not re.fullmatch(r"[\w\s/.,-]+", text) or not 2 <= len(words) <= 3:
+        return UNREADABLE
+    named = [word.isalpha() for word in words]
+    if len(words) == 2:  # a month
+        words, order = [*words, "1"], "myd" if named[0] else "ymd"
+        if len(words[order.index("y")]) != 4 or not (named[0] or len(words[1]) == 2):
+            return UNREADABLE
+    elif len(words[0]) == 4 and not named[0]:
+        order = "ymd"
+    elif any(named):
+        order = "mdy" if named[0] else "dmy"
+    with suppress(ValueError, StopIteration):
+        year, month, day = (words[(order or "").index(part)] for part in "ymd")
+        if month.isalpha():
+            month = str(
+                next(
+                    n
+                    for n, name in enumerate(MONTHS, 1)
+                    if len(month) > 2 and name.startswith(month)
+                )
+            )
+        if len(year) in (2, 4) and len(day) <= 2:
+            century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
+            return (date(century + int(year), int(month), int(day)) - EPOCH.date()).days * DAY
+    return UNREADABLE
 
 
-def _usual_format(text: str, order: str | None) -> str | None:
-    """One format for stamps shaped like this one. It reads many times as fast as PARTS."""
-    parts = USUAL.fullmatch(text)
-    if not parts:
-        return None
-    clock = ""
-    if parts["gap"]:
-        clock = parts["gap"] + ("%I:%M" if parts["half"] else "%H:%M")
-        clock += ":%S" * bool(parts["second"]) + ".%n" * bool(parts["fraction"])
-        clock += re.sub("[AP]M", "%p", parts["half"] or "")
-        clock += re.sub("[+-].*", "%z", parts["zone"] or "")
-    pieces = re.split("([-/., ]+)", parts["date"])
-    for form in chain(*_date_formats(order)):
-        with suppress(ValueError):
-            datetime.strptime(" ".join(pieces[::2]), form)
-            pieces[::2] = form.split()
-            return "".join(pieces) + clock
-    return None
-
-
-def _written_sql(column: str, order: str | None) -> str:
-    text = rf"regexp_replace({trimmed(column)}, '{UNPUNCTUATED}', '\1-\2-\3 \4:\5:\6')"
-    parts = f"regexp_extract({text}, {literal(PARTS)}, ['date', 'h', 'm', 's', 'half', 'zone'])"
-    date = _let("w", r"trim(regexp_replace(p.date, '[-/.,\s]+', ' ', 'g'))", date_sql("w", order))
-    hour, minute, second = (f"coalesce(try_cast(p.{name} as int), 0)" for name in "hms")
-    hour = f"case p.half when '' then {hour} else {hour} % 12 + 12 * (p.half ilike 'p')::int end"
-    clock = f"{date}::date + try(make_time({hour}, {minute}, {second}))"
-    offset = r"'^(?:UTC|GMT)? *([+-])(\d\d?):?(\d\d)?(?: [A-Z]+)?$'"
-    shift = (
-        f"try_cast(regexp_extract(p.zone, {offset}, 1) || '60' as int) * "
-        f"(60 * try_cast(regexp_extract(p.zone, {offset}, 2) as int) "
-        f"+ coalesce(try_cast(regexp_extract(p.zone, {offset}, 3) as int), 0))"
-    )
-    known = " ".join(f"when '{name}' then {hours * 3600}" for name, hours in ZONES.items())
+@lru_cache(maxsize=1 << 17)
+def _clock(text: str) -> tuple[float, tzinfo | None]:
+    """Seconds after UTC's midnight; or after local midnight, with the zone, if that has a name."""
+    if not (found := CLOCK.fullmatch(text)):
+        return UNREADABLE, None
+    hour, half, zone = int(found[1]), (found[4] or "").lower(), found[5].strip()
+    if not (1 <= hour <= 12 if half else hour < 24):
+        return UNREADABLE, None
     seconds = (
-        f"case when regexp_matches(p.zone, '^[A-Za-z]+/') "
-        f"then epoch(try_cast(({clock})::varchar || ' ' || p.zone as timestamptz)) "
-        f"else epoch({clock}) - case upper(p.zone) {known} else {shift} end end"
+        (hour % 12 + 12 * (half == "p") if half else hour) * HOUR
+        + 60 * int(found[2])
+        + int(found[3] or 0)
     )
-    return _let("p", parts, seconds)
+    if offset := OFFSET.fullmatch(re.sub(r"^Z\[UTC\]$", "+00", zone)):
+        return seconds - int(f"{offset[1]}1") * (
+            int(offset[2]) * HOUR + 60 * int(offset[3] or 0)
+        ), None
+    zone = zone[1:-1] if zone[:1] + zone[-1:] in ("()", "[]") else zone
+    if zone.upper() in ZONES:
+        return seconds - ZONES[zone.upper()] * HOUR, None
+    with suppress(ValueError):
+        if "/" in zone:
+            return seconds, as_zone(zone)
+    return UNREADABLE, None
 
 
-def _compact_format(sample: list[str]) -> str | None:
-    """The format of stamps such as 20240131, if most of the sample is like that."""
-
-    def form_of(text: str) -> str | None:
-        form = COMPACT.get(len(text), "")
-        with suppress(ValueError):
-            if (
-                text.startswith(("19", "20"))
-                and datetime.strptime(text, form).strftime(form) == text
-            ):
-                return form
-        return None
-
-    forms = Counter(map(form_of, sample))
-    return next((form for form, count in forms.items() if form and 2 * count >= len(sample)), None)
+def date_part(text: str) -> tuple[str, str | None]:
+    return DATE_AND_CLOCK.fullmatch(UNPUNCTUATED.sub(r"\1-\2-\3 \4:\5:\6", text)).groups()  # type: ignore[union-attr, return-value]
 
 
-def seconds_sql(
-    column: str, kind: str, sample: list[str], order: str | None, markers: list[str]
-) -> str:
-    if kind.startswith(("TIMESTAMP", "DATE")):
-        return or_missing(
-            f"epoch({column})", f"replace({column}::varchar, ' 00:00:00', '')", markers
+def _written(text: str, order: str | None) -> float:
+    day, clock = date_part(text)
+    seconds, zone = _clock(clock) if clock else (0, None)
+    seconds += day_start(day, order)
+    if zone is None or seconds == UNREADABLE:
+        return seconds
+    return datetime_seconds((EPOCH + timedelta(seconds=seconds)).replace(tzinfo=zone))
+
+
+def _by_format(text: str, form: str) -> float:
+    with suppress(ValueError):
+        time = datetime.strptime(text, form)
+        if form not in COMPACT.values() or time.strftime(form) == text:
+            return datetime_seconds(time)
+    return UNREADABLE
+
+
+def each_distinct(read: Callable[[str], float], text: Any) -> Floats:
+    encoded = text.dictionary_encode()
+    values = np.array([*map(read, encoded.dictionary.to_pylist()), np.nan])
+    return values[encoded.indices.fill_null(-1).to_numpy()]  # type: ignore[no-any-return]
+
+
+def _read_written(text: Any, order: str | None) -> Floats:
+    shortest = pc.min(pc.binary_length(text)).as_py() or 0
+    for zone in (
+        (None, "UTC") if not 10 < shortest < 16 else ()
+    ):  # Arrow takes a clock cut to its hour
+        with suppress(pa.ArrowInvalid):
+            text[:1].cast(
+                kind := pa.timestamp("ns", zone)
+            )  # so that another spelling fails at once
+            return as_floats(pc.divide(text.cast(kind).cast(pa.int64()), 1000), "", 0) / 1e6
+    # A log has few dates and clock times, however many stamps it has.
+    halves = pc.split_pattern(pc.binary_join_element_wise(text, "", " "), " ", max_splits=1)
+    days, clocks = pc.list_element(halves, 0), pc.list_element(halves, 1)
+    seconds = each_distinct(partial(day_start, order=order), days) + each_distinct(
+        _utc_clock, clocks
+    )
+    if len(odd := np.flatnonzero(seconds == UNREADABLE)):
+        seconds[odd] = each_distinct(partial(_written, order=order), text.take(odd))
+    return seconds
+
+
+def _utc_clock(text: str) -> float:
+    seconds, zone = _clock(text) if text else (0, None)
+    return UNREADABLE if zone else seconds
+
+
+def _read_epoch(text: Any, unit: float, least: float) -> Floats:
+    seconds = (
+        from_text(text, Style(), False) if text.type == pa.string() else as_floats(text, "", 0)
+    ) / unit
+    return np.where(abs(seconds) < least, UNREADABLE, seconds)
+
+
+def settle(column: Any, form: str | None, find_order: Callable[[], str]) -> Reading:
+    """How to read a column of text or numbers that starts so. Null is missing."""
+    sample = [str(value).removesuffix(".0") for value in column.drop_null()[:200].to_pylist()]
+
+    def as_text(read: Callable[[str], float]) -> Reading:
+        return lambda column: each_distinct(read, column.cast(pa.string()))
+
+    if form == "%s":
+        return partial(_read_epoch, unit=1, least=0)
+    compact = COMPACT.get(len(sample[0])) if sample[0].startswith(("19", "20")) else None
+    if form or (
+        compact
+        and 2 * sum(_by_format(text, compact) < UNREADABLE for text in sample[:20])
+        >= len(sample[:20])
+    ):
+        return as_text(partial(_by_format, form=form or compact or ""))
+    numbers = [float(text) for text in sample if re.fullmatch(r"-?\d+(\.\d+)?(e[+-]?\d+)?", text)]
+    if 2 * len(numbers) <= len(sample) and column.type == pa.string():
+        days = {date_part(text)[0] for text in sample}
+        needs_order = any(
+            day_start(d, None) > min(day_start(d, order) for order in ORDERS) for d in days
         )
-    if form := _compact_format(sample):
-        return or_missing(f"epoch(try_strptime({trimmed(column)}, '{form}'))", column, markers)
-    if sample and all(re.fullmatch(r"[3-5]\d{4}([.,]\d+)?", text) for text in sample):
-        raise ValueError(
-            f"times such as {sample[0]} could be seconds or a spreadsheet's day numbers; "
-            "save them as dates"
-        )
-    number = f"try_cast({column} as double)"
-    units = " ".join(f"when abs({number}) < 1e{11 + power} then 1e{power}" for power in (0, 3, 6))
-    value = f"{number} / case {units} else 1e9 end"
-    if kind == "VARCHAR":
-        is_iso = f"regexp_full_match({column}, '{ISO}')"
-        iso = f"case when {is_iso} then epoch(try_cast({column} as timestamptz)) end"
-        value = f"{iso}, {value}, {_written_sql(column, order)}"
-        if sample and (form := _usual_format(sample[0], order)):
-            shape = re.sub("%(.)", lambda code: SHAPES[code[1]], form.replace(".", "[.]"))
-            fits = f"regexp_full_match({column}, {literal(shape)})"
-            value = f"if({fits}, epoch(try_strptime({column}, {literal(form)})), null), {value}"
-    return or_missing(value, column, markers)
+        return partial(_read_written, order=find_order() if needs_order else None)
+    for low, high, what in ((30_000, 60_000, "a spreadsheet's day numbers"), (1800, 2200, "years")):
+        if all(low <= number < high for number in numbers):
+            raise ValueError(
+                f"times such as {sample[0]} could be seconds or {what}; save them as dates, or "
+                "pass --time-format %s for seconds"
+            )
+    size = float(np.median(np.abs(numbers)))
+    unit = next((10**power for power in (0, 3, 6) if size < 10 ** (11 + power)), 1e9)
+    return partial(_read_epoch, unit=unit, least=MODERN * (size > 5 * MODERN))

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamr2 as sr
-from streamr2.evaluation.files import reader
+from streamr2.evaluation.files import sources
 
 Y, P = [1200.5, 4, 5.125, -7], [1100.25, 4, 4.5, -8]
 CLEAN = "y,p\n1200.5,1100.25\n4,4\n5.125,4.5\n-7,-8\n"
@@ -88,7 +88,7 @@ def test_files_globs_and_partitioned_folders_count_each_file_once(cli):
 
 @pytest.mark.parametrize("late", ["2.5", "2,5"])
 def test_a_first_decimal_may_come_very_late(cli, monkeypatch, late):
-    monkeypatch.setattr(reader, "BATCH", 10_000)
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 10_000)
     (record,) = cli.records(cli.write("log", "y;p\n" + "2;2\n" * 60_000 + f"2;{late}\n"))
     assert (record["n"], record["mae"]) == pytest.approx((60_001, 0.5 / 60_001))
 
@@ -244,10 +244,9 @@ def test_the_decimal_flag_settles_an_ambiguous_number(cli):
             "no column 'weight'; did you mean 'weights'",
         ),
         ("y:p\n1:2\n", [], "pass --sep"),
-        ("y  p\n1  2\n", [], "runs of spaces"),
         ("y,p,w\n1,2,-1.5\n", ["--weight", "w"], "row 1: '-1.5' is negative"),
         ("y,p\n1e200,0\n", [], "log: .*overflow"),
-        (CLEAN.encode("utf-16"), [], "save it as UTF-8"),
+        (CLEAN.encode("utf-16"), [], "--encoding utf-16"),
         (gzip.compress(CLEAN.encode())[:-12], [], "log: .*ended"),
         (
             gzip.compress(b"y,p\n" + b"1,2\n" * 900_000)[:-900],

@@ -1,0 +1,163 @@
+"""Files that know their types: Parquet and Feather, and workbooks."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamr2.evaluation.files.header import HEAD_LINES
+from streamr2.evaluation.files.request import Format, Request, matches
+
+BLOCK_ROWS = 1 << 17
+PERIOD_FIELDS = ["period start", "period text"]
+# For each frequency of a pandas Period: NumPy's unit, the units in one, and where the first starts.
+PERIODS = {
+    "D": ("D", 1, 0),
+    "W-SUN": ("D", 7, -10),
+    "M": ("M", 1, 0),
+    "Q-DEC": ("M", 3, 0),
+    "Y-DEC": ("Y", 1, 0),
+    "h": ("h", 1, 0),
+    "min": ("m", 1, 0),
+    "s": ("s", 1, 0),
+}
+
+
+class Parquet(Format):
+    def __init__(self, path: str, is_small: bool) -> None:
+        from pyarrow.parquet import ParquetReader
+
+        self._reader, self._is_small = ParquetReader(), is_small
+        self._reader.open(
+            path,
+            page_checksum_verification=True,
+            buffer_size=0 if is_small else 1 << 20,
+            pre_buffer=False,
+        )
+        self._schema = self._reader.schema_arrow
+        self.names = self._schema.names
+
+    def blocks(self, places: list[int]) -> Iterator[list[Any]]:
+        reader, names = self._reader, [self.names[place] for place in places]
+        leaves = [i for i, path in enumerate(reader.column_paths) if path[0] in names]
+        if self._is_small and reader.metadata.num_rows <= BLOCK_ROWS:
+            batches = [reader.read_all(leaves, use_threads=False)]
+        else:
+            batches = reader.iter_batches(BLOCK_ROWS, range(reader.num_row_groups), leaves)
+        for batch in batches:
+            yield [
+                _plain(batch[name], self._schema.field(place))
+                for name, place in zip(names, places, strict=True)
+            ]
+        reader.close()
+
+
+class Feather(Format):
+    def __init__(self, path: str, is_stream: bool) -> None:
+        self._path, self._open = path, pa.ipc.open_stream if is_stream else pa.ipc.open_file
+        with pa.OSFile(path) as file:
+            self._schema = self._open(file).schema
+        self.names = self._schema.names
+
+    def blocks(self, places: list[int]) -> Iterator[list[Any]]:
+        with pa.OSFile(self._path) as file:
+            reader = self._open(file, options=pa.ipc.IpcReadOptions(included_fields=places))
+            is_stream = isinstance(reader, pa.RecordBatchReader)
+            for batch in (
+                reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+            ):
+                yield [
+                    _plain(batch[self.names[place]], self._schema.field(place)) for place in places
+                ]
+
+
+def _plain(column: Any, field: Any) -> Any:
+    """pandas' periods are only numbers in the file, so each gets its start and its text."""
+    kind, facts = field.type, field.metadata or {}
+    if (
+        getattr(kind, "extension_name", None) == "pandas.period"
+        or facts.get(b"ARROW:extension:name") == b"pandas.period"
+    ):
+        frequency = (
+            getattr(kind, "freq", None) or json.loads(facts[b"ARROW:extension:metadata"])["freq"]
+        )
+        return _periods(
+            pa.chunked_array(column.chunks if hasattr(column, "chunks") else [column]),
+            frequency,
+            field.name,
+        )
+    return column.cast(kind.value_type) if pa.types.is_dictionary(kind) else column
+
+
+def _periods(column: Any, frequency: str, name: str) -> Any:
+    if frequency not in PERIODS:
+        raise ValueError(
+            f"column {name!r} holds periods of {frequency}; save it with to_timestamp()"
+        )
+    (unit, length, first), numbers = PERIODS[frequency], column.combine_chunks()
+    numbers = getattr(numbers, "storage", numbers)
+    starts = (numbers.fill_null(0).to_numpy() * length + first).astype(f"M8[{unit}]")
+    distinct, codes = np.unique(starts, return_inverse=True)
+    texts = [
+        f"{start}/{start + 6}"
+        if length == 7
+        else f"{start.item().year}Q{start.item().month // 3 + 1}"
+        if length == 3
+        else f"{start}{':00' * (unit == 'h')}".replace("T", " ")
+        for start in distinct
+    ]
+    parts = [pa.array(starts.astype("M8[s]")), pa.array(texts, pa.string()).take(codes)]
+    return pa.StructArray.from_arrays(parts, PERIOD_FIELDS, mask=numbers.is_null())
+
+
+def workbook_text(path: str, request: Request, wanted: list[str]) -> Iterator[bytes]:
+    """The sheet as CSV, so that titles, blank rows and typed-in text follow the same rules."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with open(path, "rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+    except CalamineError:
+        raise ValueError("this is an archive or a document, but no workbook; unpack it") from None
+
+    def has_columns(name: str) -> bool:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        rows = islice(sheet.iter_rows(), HEAD_LINES) if sheet.height else ()
+        return any(
+            not request.has_header or all(matches(w, map(_cell, row)) for w in wanted)
+            for row in rows
+        )
+
+    if request.sheet:
+        names = [book.sheet_names[place] for place in matches(request.sheet, book.sheet_names)]
+    else:
+        names = (
+            book.sheet_names
+            if len(book.sheet_names) == 1
+            else list(filter(has_columns, book.sheet_names))
+        )
+    if len(names) != 1:
+        fault = (
+            "several sheets have the columns"
+            if names
+            else "no sheet has that name"
+            if request.sheet
+            else "no sheet has all the columns"
+        )
+        raise ValueError(f"{fault}; pass --sheet with one of {names or book.sheet_names}")
+    sheet = book.get_sheet_by_name(names[0], load_merged_cells=False)
+    rows = sheet.iter_rows() if sheet.height else iter(())
+    while some := list(islice(rows, 20_000)):
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+            map(_cell, row) for row in some
+        )
+        yield text.getvalue().encode()
+
+
+def _cell(value: object) -> str:
+    return str(value).removesuffix(".0") if type(value) is float else str(value)

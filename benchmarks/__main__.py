@@ -17,6 +17,7 @@ SECTIONS = {
     "batches": "Every type, by batch",
     "states": "Reading, merging, saving and growth",
     "containers": "Windows and groups",
+    "errors": "Errors, and river's loops",
     "files": "Files",
     "distributed": "Tables and engines",
     "least_squares": "Least squares",

@@ -15,11 +15,11 @@ def span(values) -> str:
     return f"{min(values):.1%} to {max(values):.1%}"
 
 
-print("| 95% intervals, over the laws | R² covered | MSE covered |\n|---|--:|--:|")
+print("| 95% intervals, over the laws | R² | MSE | MAE | bias | r |\n|---|" + "--:|" * 5)
 for rows, rho in ((200, 0), (2000, 0), (2000, 0.9)):
-    r2, mse = zip(*(streams.coverage(law, rows, rho, 4000) for law in LAWS), strict=True)
+    shares = zip(*(streams.coverage(law, rows, rho, 4000) for law in LAWS), strict=True)
     kind = f"rows with autocorrelation {rho}" if rho else "independent rows"
-    print(f"| {rows:,} {kind} | {span(r2)} | {span(mse)} |", flush=True)
+    print(f"| {rows:,} {kind} | {' | '.join(map(span, shares))} |", flush=True)
 
 ties = np.concatenate([streams.hours_to_a_winner((1, 1), 100, law) for law in LAWS])
 hours = np.median(streams.hours_to_a_winner((1.44, 0.56), 400))

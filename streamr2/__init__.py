@@ -9,6 +9,7 @@ from streamr2.accumulators import revertible as _revertible  # noqa: F401 (so th
 from streamr2.accumulators.accumulator import Accumulator, merge
 from streamr2.accumulators.decaying import Decaying
 from streamr2.accumulators.diagnosis import Diagnosis
+from streamr2.accumulators.errors import Errors
 from streamr2.accumulators.grouped import Grouped
 from streamr2.accumulators.multioutput import MultiOutput
 from streamr2.accumulators.rolling import Rolling
@@ -43,6 +44,7 @@ __all__ = [
     "Counts",
     "Decaying",
     "Diagnosis",
+    "Errors",
     "Fit",
     "Grouped",
     "Health",

@@ -1,7 +1,7 @@
 """Every metric from its definition, in exact rational arithmetic."""
 
 import math
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from fractions import Fraction
 
 Y = [2, 4, 5, 7, 9, 12]
@@ -45,6 +45,22 @@ class Exact:
         centred_sse = self.sse - self.weight * (self.bias or 0) ** 2
         self.explained_variance = complement(ratio(centred_sse, self.m2_true))
 
+        if self.n:
+            self.concordance = ratio(2 * self.cross, self.sse + 2 * self.cross)
+            self.relative_bias = ratio(self.bias, self.mean_true)
+            self.cv_rmse = ratio(self.rmse, self.mean_true)
+
+    @property
+    def kge(self):
+        if self.pearson_r is None or not self.mean_true:
+            return None
+        spread = root(self.m2_pred / self.m2_true)
+        return 1 - root((self.pearson_r - 1) ** 2 + (spread - 1) ** 2 + self.relative_bias**2)
+
+    def pinball(self, q):
+        q = Fraction(q)
+        return ratio(self.sum(lambda y, p: max(q * (y - p), (q - 1) * (y - p))), self.weight)
+
     def sum(self, term):
         return sum((w * term(y, p) for y, p, w in self.rows), Fraction(0))
 
@@ -85,6 +101,30 @@ def assert_exact(state, rows, digits=13, n=None):
     for baseline in (0.0, float(exact.mean_true)):
         want = exact.r2_against(baseline)
         assert_close("r2_against", state.r2_against(baseline), want, digits=digits)
+
+
+def log_gap(y, p):
+    share = (1 + y) / (1 + p)
+    if abs(share - 1) < 1e-20:
+        return share - 1
+    with localcontext(prec=60):
+        return Fraction((Decimal(share.numerator) / share.denominator).ln())
+
+
+def assert_errors(state, rows, digits=13):
+    exact = Exact(rows)
+    assert state.n == exact.n
+    trues, weight = [y for y, _, _ in exact.rows], exact.weight
+    has_log = exact.n and all(min(y, p) > -1 for y, p, _ in exact.rows)
+    want = {
+        "mape": ratio(exact.sum(lambda y, p: abs(1 - p / y)), weight) if all(trues) else None,
+        "smape": ratio(exact.sum(lambda y, p: 2 * abs(y - p) / (abs(y) + abs(p) or 1)), weight),
+        "wape": ratio(exact.sum(lambda y, p: abs(y - p)), exact.sum(lambda y, p: abs(y))),
+        "rmsle": root(exact.sum(lambda y, p: log_gap(y, p) ** 2) / weight) if has_log else None,
+        "max_error": max((abs(y - p) for y, p, _ in exact.rows), default=None),
+    }
+    for name, value in want.items():
+        assert_close(name, getattr(state, name), value, value, digits)
 
 
 def last(size):

@@ -25,14 +25,18 @@ def series(rng, law, n, rho):
 
 
 def coverage(law, rows, rho, rounds):
-    """How often the 95% intervals hold the true R² of 0.8, and the true MSE of 1."""
-    rng, hits = np.random.default_rng(0), np.zeros(2)
+    """How often the 95% intervals hold each metric's true value."""
+    rng = np.random.default_rng(0)
+    mae = abs(series(np.random.default_rng(1), law, 4_000_000, rho)).mean()
+    truth = {"r2": 0.8, "mse": 1, "mae": mae, "bias": 0, "pearson_r": 0.8**0.5}
+    hits = np.zeros(len(truth))
     for _ in range(rounds):
         p = 2 * series(rng, "normal", rows, rho)
         blocks = sr.Grouped()
         blocks.update_many(np.arange(rows) * 20 // rows, p + series(rng, law, rows, rho), p)
-        (r2_low, r2_high), (low, high) = sr.interval(blocks, "r2"), sr.interval(blocks, "mse")
-        hits += r2_low <= 0.8 <= r2_high, low <= 1 <= high
+        states = list(blocks.values())
+        bounds = np.array([sr.interval(states, metric) for metric in truth])
+        hits += (bounds[:, 0] <= list(truth.values())) & (list(truth.values()) <= bounds[:, 1])
     return hits / rounds
 
 

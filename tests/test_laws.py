@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import Exact, P, Y, assert_close, assert_exact, decayed, last
+from oracle import Exact, P, Y, assert_close, assert_errors, assert_exact, decayed, last
 
 import streamr2 as sr
 
@@ -68,6 +68,7 @@ def assert_fit(state, rows, digits):
 
 KINDS = [
     Kind("Accumulator", sr.Accumulator),
+    Kind("Errors", sr.Errors, verify=assert_errors),
     Kind("Rolling", partial(sr.Rolling, 7), expect=last(7), merges=False),
     Kind("long Rolling", partial(sr.Rolling, 10**9), merges=False),
     Kind("Decaying", partial(sr.Decaying, 4.5), expect=decayed(4.5), digits=10, merges=False),

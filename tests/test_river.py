@@ -1,7 +1,9 @@
 import copy
+import math
 import pickle
 from datetime import datetime, timedelta
 
+import hostile
 import numpy as np
 import pytest
 from hypothesis import given
@@ -18,8 +20,7 @@ from river import (
     utils,
 )
 
-from streamr2.accumulators.stores.journal import LIMIT
-from streamr2.river import MAE, MSE, R2, RMSE, AdjustedR2, PearsonR2
+from streamr2.river import MAE, MAPE, MSE, R2, RMSE, RMSLE, SMAPE, AdjustedR2, PearsonR2
 
 ROWS = list(zip(Y, P, strict=True))
 VALUES = st.sampled_from([0.1, 0.3, 2.0, 1e14])
@@ -44,6 +45,7 @@ def fed(metric, rows=ROWS):
         (AdjustedR2(1, window=4), 83 / 107, True),
         (PearsonR2(), 9075 / 9694, True),
         (MSE(), 5 / 6, False),
+        (MAPE(window=2), 100 * (1 / 9 + 1 / 12) / 2, False),
         (RMSE(), (5 / 6) ** 0.5, False),
         (MAE(nan_policy="omit"), 5 / 6, False),
     ],
@@ -127,13 +129,57 @@ def test_rivers_rolling_carries_on_after_a_refused_row(first_rows, carry):
         assert_exact(metric.accumulator, [(y, 0) for y in (*first_rows[1:], 4)])
 
 
-def test_the_journal_is_bounded_and_revert_then_names_the_way_out():
-    rows = np.random.default_rng(0).normal(size=(LIMIT + 1, 2)).tolist()
-    assert fed(utils.Rolling(MSE, LIMIT), rows).accumulator.n == LIMIT
-    metric = fed(R2(), rows)
-    assert len(pickle.dumps(metric)) < 1000
-    with pytest.raises(ValueError, match="window="):
-        pickle.loads(pickle.dumps(metric)).revert(*rows[0])
+def test_a_window_of_any_size_reverts_and_the_metric_stays_small():
+    rows = np.random.default_rng(0).normal(size=(300_000, 2))
+    window = fed(utils.Rolling(MSE, 299_000), rows.tolist())
+    assert window.get() == pytest.approx(np.mean(np.diff(rows[1000:]) ** 2), rel=1e-13)
+    assert len(pickle.dumps(window.obj)) < 4000
+
+
+@given(hostile.rows, hostile.rows)
+def test_reverted_rows_leave_no_trace(kept, gone):
+    metric = fed(R2(), gone + kept)
+    for row in gone:
+        metric.revert(*row)
+    assert_exact(metric.accumulator, kept)
+    assert_exact(pickle.loads(pickle.dumps(metric)).accumulator, kept)
+
+
+@pytest.mark.parametrize("kind", [MAPE, SMAPE, RMSLE])
+def test_percentage_metrics_agree_with_rivers_zeros_and_all(kind):
+    rows = [(1e9, 1e-9), *ROWS, (0, 2), (0, 0), (3, 0)]
+    theirs = getattr(metrics, kind.__name__)
+    assert fed(kind(), rows).get() == pytest.approx(fed(theirs(), rows).get(), rel=1e-12)
+    for window in (kind(window=5), utils.Rolling(kind, 5)):
+        assert fed(window, rows).get() == pytest.approx(fed(theirs(), rows[-5:]).get(), rel=1e-12)
+
+
+@pytest.mark.parametrize("kind", [R2, MAE, MAPE, RMSLE])
+@pytest.mark.parametrize("wild", [math.inf, math.nan, -1e200])
+def test_a_diverged_prediction_reads_worst_until_it_leaves(kind, wild):
+    for window in (kind(window=3), utils.Rolling(kind, 3)):
+        fed(window, [*ROWS, (1, wild), (2, wild), *ROWS[:2]])
+        window = pickle.loads(pickle.dumps(window))
+        assert window.get() == (-math.inf if kind is R2 else math.inf)
+        assert fed(window, ROWS[2:3]).get() == pytest.approx(fed(kind(), ROWS[:3]).get(), 1e-13)
+        with pytest.raises(ValueError, match="y_true"):
+            window.update(math.inf, wild)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_diverging_candidate_does_not_end_the_search():
+    wild = linear_model.LinearRegression(optim.SGD(1e150))
+    selector = model_selection.GreedyRegressor([model(0.02), wild], R2())
+    evaluate.progressive_val_score(datasets.TrumpApproval(), selector, MAE())
+    assert selector.best_model is not wild
+
+
+def test_progressive_validation_reports_each_window():
+    bundle = R2() + R2(window=100) + R2(window=100).clone({"window": 10})
+    *_, last = evaluate.iter_progressive_val_score(
+        datasets.TrumpApproval(), model(), bundle, step=500
+    )
+    assert {"R2", "R2_last_100", "R2_last_10"} <= last.keys()
 
 
 def test_a_row_that_was_never_added_cannot_be_reverted():

@@ -5,7 +5,7 @@ from operator import index
 import cython
 from cython import double
 from cython.cimports.libc.float import DBL_MIN
-from cython.cimports.libc.math import NAN, isfinite, sqrt
+from cython.cimports.libc.math import NAN, fabs, hypot, isfinite, sqrt
 from cython.cimports.streamr2.kernel.state import State, Sums
 
 
@@ -89,6 +89,42 @@ def rmse(s: cython.pointer[Sums]) -> double:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def over_mean(value: double, s: cython.pointer[Sums]) -> double:
+    return value / s.mean_true if fabs(s.mean_true) >= DBL_MIN else NAN
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def relative_bias(s: cython.pointer[Sums]) -> double:
+    return over_mean(bias(s), s)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def cv_rmse(s: cython.pointer[Sums]) -> double:
+    return over_mean(rmse(s), s)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def kge(s: cython.pointer[Sums]) -> double:
+    spread: double = sqrt(s.m2_pred) * sqrt(over(1, s.m2_true))
+    return 1 - hypot(hypot(pearson_r(s) - 1, spread - 1), relative_bias(s))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def concordance(s: cython.pointer[Sums]) -> double:
+    return clamp(over(2 * s.cross, s.m2_true + s.m2_pred - s.sum_residual * bias(s)), -1, 1)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def gain_error(s: cython.pointer[Sums]) -> double:
     """The root of the part of `sse` that the best gain would remove."""
     return (s.cross - s.m2_pred) / sqrt(s.m2_pred) if s.m2_pred >= DBL_MIN else 0
@@ -130,6 +166,10 @@ define("mse", "MSE", "lowest", mse, "The mean squared error.")
 define("rmse", "RMSE", "lowest", rmse, "The root of the mean squared error.")
 define("mae", "MAE", "lowest", mae, "The mean absolute error.")
 define("bias", "bias", "zero", bias, "The mean of y_pred − y_true: positive when it is too high.")
+define("kge", "KGE", "highest", kge, "The Kling-Gupta efficiency of 2009: at most 1.")
+define("concordance", "concordance", "highest", concordance, "Lin's agreement, from −1 to 1.")
+define("relative_bias", "rel. bias", "zero", relative_bias, "The bias over the mean of y_true.")
+define("cv_rmse", "CV(RMSE)", "zero", cv_rmse, "RMSE over the mean of y_true.")
 # Those without a formula here take an argument.
 define("adjusted_r2", "adj. R²", "highest", cython.NULL, "R² penalised for the features.")
 
@@ -207,6 +247,16 @@ class StateReader:
         count: double = feature_count(n_features)
         return adjusted(self.read(), count)
 
+    def pinball(self, q: object) -> float:
+        """The mean quantile loss, for predictions of the `q` quantile. At 0.5 it is half of MAE."""
+        level: double = fraction(q)
+        high, low = self.read().high, self.read().low
+        twice_under: double = high.sum_abs_residual + high.sum_residual
+        twice_under += low.sum_abs_residual + low.sum_residual
+        twice_over: double = high.sum_abs_residual - high.sum_residual
+        twice_over += low.sum_abs_residual - low.sum_residual
+        return over(level * max(0, twice_under) + (1 - level) * max(0, twice_over), 2 * high.weight)
+
     def r2_against(self, baseline: object) -> float:
         """R² against always predicting `baseline`, such as the training mean or 0."""
         try:
@@ -234,6 +284,12 @@ def feature_count(n_features: object) -> int:
     if not hasattr(n_features, "__index__") or n_features < 0:
         raise ValueError(f"n_features is {n_features!r}; it must be an integer, 0 or more")
     return index(n_features)
+
+
+def fraction(q: object) -> float:
+    if not hasattr(q, "__float__") or not 0 <= q <= 1:
+        raise ValueError(f"q is {q!r:.60}; it must be a number from 0 to 1, such as 0.9")
+    return float(q)
 
 
 def still(reader: StateReader) -> StateReader:

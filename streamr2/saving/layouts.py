@@ -23,6 +23,13 @@ STATE_1 = np.dtype(
 )
 ROW_1 = np.dtype([("y_true", "<f8"), ("y_pred", "<f8"), ("weight", "<f8")])
 NUMBER_1 = np.dtype([("values", "<f8")])
+TERMS_1 = ["relative", "symmetric", "squared_log", "absolute", "abs_true", "weight"]
+TALLY_1 = np.dtype(
+    [(name, "<i8") for name in ("n", "n_skipped", "zeros", "without_log")]
+    + [("largest", "<f8")]
+    + [(name + part, "<f8") for part in ("", "_low") for name in TERMS_1]
+)
+BIN_1 = np.dtype([("bin", "<i8"), ("weight", "<f8"), ("weight_low", "<f8")])
 
 PLAIN = Field()
 BY_KEY_1: Layout = {"keys": Keys(), "states": States(STATE_1)}
@@ -35,6 +42,7 @@ SCORECARD_1: Layout = {
 # By type and version. Each also has `nan_policy`.
 LAYOUTS: dict[str, dict[int, Layout]] = {
     "Accumulator": {1: {"state": OneState(STATE_1)}},
+    "Errors": {1: {"sums": Table(TALLY_1), "bins": Table(BIN_1)}},
     "Rolling": {1: {"size": PLAIN, "rows": Table(ROW_1), "stacked": PLAIN, "n_skipped": PLAIN}},
     "Decaying": {1: {"half_life": Floats(), "state": OneState(STATE_1), "age": PLAIN}},
     "Grouped": {1: BY_KEY_1},
@@ -57,12 +65,15 @@ LAYOUTS: dict[str, dict[int, Layout]] = {
             "rows": Table(ROW_1),
             "reverting": PLAIN,
             "repeat": Floats(),
-        }
+        },
+        2: {"term": PLAIN, "counts": PLAIN, "sums": PLAIN},
     },
 }
 
 # By type and version: from that version's restored fields to those of the next.
 UPGRADES: dict[tuple[str, int], Callable[[Fields], Fields]] = {
     ("MultiOutput", 1): lambda fields: fields | {"true_names": None, "pred_names": None},
+    # Without `sums`, the type takes them from the rows, or failing that from the state.
+    ("Revertible", 1): lambda fields: fields | {"term": "", "counts": None, "sums": None},
     ("Scorecard", 1): lambda fields: fields | {"unpredicted": None},
 }

@@ -1,7 +1,7 @@
 """A confidence interval from the states of consecutive blocks."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +13,15 @@ from streamr2.statistics.blocks import TARGET_BLOCKS, into_blocks
 from streamr2.statistics.noise import check_probability, normal_quantile, root_spread, student
 
 FEWEST_BLOCKS = 10
-COVERED = ("r2", "mse", "rmse")
+# For each metric, the scale on which its noise is nearest to normal, and the way back.
+SCALES: dict[str, tuple[Callable[[Accumulator], float], Callable[[Any], Any]]] = {
+    "r2": (lambda s: np.log(s.m2_true) - np.log(s.sse), lambda x: 1 - np.exp(-x)),
+    "mse": (lambda s: np.log(s.sse) - np.log(s.weight), np.exp),
+    "rmse": (lambda s: (np.log(s.sse) - np.log(s.weight)) / 2, np.exp),
+    "mae": (lambda s: np.log(s.mae), np.exp),
+    "bias": (lambda s: s.bias if s.sse else math.nan, float),
+    "pearson_r": (lambda s: np.arctanh(s.pearson_r), np.tanh),
+}
 
 
 class _Bounds(NamedTuple):
@@ -46,42 +54,36 @@ class Interval(_Bounds):
 
 def interval(
     blocks: Iterable[Accumulator] | Mapping[Any, Accumulator],
-    metric: Literal["r2", "mse", "rmse"] = "r2",
+    metric: Literal["r2", "mse", "rmse", "mae", "bias", "pearson_r"] = "r2",
     level: float = 0.95,
 ) -> Interval:
     """An interval for a metric, from the states of consecutive blocks of rows in time order."""
-    if metric not in COVERED:
-        raise ValueError(f"metric is {metric!r}; it must be one of {', '.join(COVERED)}")
+    if metric not in SCALES:
+        raise ValueError(f"metric is {metric!r}; it must be one of {', '.join(SCALES)}")
     check_probability("level", level)
     if not isinstance(blocks, Iterable):
         raise TypeError("blocks must be Accumulators, or a Grouped such as timeline.series(...)")
     states = list(blocks.values() if isinstance(blocks, Mapping) else blocks)
     if not all(isinstance(state, Accumulator) for state in states):
         raise TypeError("every block must be an Accumulator")
-    low, high = _jackknife(
-        StateArray.joined([StateArray.of(s) for s in states if s.n]), metric, level
-    )
-    result = Interval(
-        *{"r2": (1 - high, 1 - low), "mse": (low, high), "rmse": (low**0.5, high**0.5)}[metric]
-    )
+    counted = StateArray.joined([StateArray.of(s) for s in states if s.n])
+    result = Interval(*_jackknife(counted, metric, level))
     result.metric, result.level = metric, level
     return result
 
 
 def _jackknife(states: StateArray, metric: str, level: float) -> tuple[float, float]:
-    """Bounds on MSE or 1 − R², by leaving out one block at a time, on a log scale."""
+    """Bounds by leaving out one block at a time."""
+    scaled, unscaled = SCALES[metric]
     blocks = into_blocks(states, TARGET_BLOCKS)
     count = len(blocks)
     if count < FEWEST_BLOCKS:
         return math.nan, math.nan
     whole, *others = (snapshot(blocks[np.arange(count) != j]) for j in [count, *range(count)])
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        logs = np.log(
-            [(s.sse, s.m2_true if metric == "r2" else s.weight) for s in (whole, *others)]
-        )
-        theta = logs[:, 0] - logs[:, 1]
+        theta = np.array([scaled(state) for state in (whole, *others)])
         if not np.isfinite(theta).all():
             return math.nan, math.nan
         error = math.sqrt((count - 1) / count) * root_spread(theta[1:] - theta[1:].mean())
         half = student(normal_quantile((1 + level) / 2), count - 1) * error
-        return float(np.exp(theta[0] - half)), float(np.exp(theta[0] + half))
+        return float(unscaled(theta[0] - half)), float(unscaled(theta[0] + half))

@@ -66,7 +66,7 @@ def capped():
 
 def assert_refused_or_whole(load, saved):
     with capped():
-        assert load().to_dict() == saved
+        assert load().to_dict() == sr.from_dict(saved).to_dict()
 
 
 def blank(stored, layout):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from oracle import P, Y
+from oracle import P, Y, assert_exact
 
 import streamr2 as sr
 from streamr2.kernel.state_array import RECORD
@@ -21,15 +21,20 @@ SAMPLES = Path(__file__).with_name("samples")
 @pytest.mark.parametrize("path", sorted(SAMPLES.glob("*.json")), ids=lambda path: path.stem)
 def test_frozen_samples_open_whole(path):
     saved = json.loads(path.read_text())
-    assert sr.load(path).to_dict() == saved
-    assert pickle.loads(path.with_suffix(".pickle").read_bytes()).to_dict() == saved
+    state = sr.load(path)
+    assert pickle.loads(path.with_suffix(".pickle").read_bytes()).to_dict() == state.to_dict()
+    if (saved["type"], saved["version"]) == ("Revertible", 1):  # its rows become exact sums
+        assert_exact(state, list(zip(*saved["rows"].values(), strict=True)))
+        assert state.n_skipped == saved["state"]["n_skipped"]
+    else:
+        assert state.to_dict() == saved
 
 
 @pytest.mark.parametrize("path", sorted(SAMPLES.glob("v1_*.json")), ids=lambda path: path.stem)
 def test_a_new_field_leaves_every_version_1_sample_loading(path, monkeypatch):
     """A later release: every state has one more sum, and every type one more field."""
     wider = np.dtype([("sum_cubes", "<f8"), *layouts.STATE_1.descr])
-    upgraded = []
+    saved, upgraded = sr.load(path).to_dict(), []
 
     def widened(kind):
         if not isinstance(kind, fields.States):
@@ -56,7 +61,6 @@ def test_a_new_field_leaves_every_version_1_sample_loading(path, monkeypatch):
             cls, "__getstate__", lambda self, old=cls.__getstate__: old(self) | {"note": "new"}
         )
 
-    saved = json.loads(path.read_text())
     states = [sr.load(path), pickle.loads(path.with_suffix(".pickle").read_bytes())]
     again = [state.to_dict() for state in states]
     assert upgraded
@@ -83,7 +87,7 @@ def test_a_sample_survives_other_json_tools(path):
 
     saved = json.loads(path.read_text())
     rewritten = json.loads(json.dumps(saved, sort_keys=True), parse_float=whole_without_a_point)
-    assert sr.from_dict(rewritten).to_dict() == saved
+    assert sr.from_dict(rewritten).to_dict() == sr.load(path).to_dict()
 
 
 @pytest.mark.parametrize("path", sorted(SAMPLES.glob("*")), ids=lambda path: path.name)

@@ -1,0 +1,19 @@
+from typing import Any
+
+from typing_extensions import disjoint_base
+
+from streamr2.inputs.columns import Floats
+from streamr2.kernel.histogram import Histogram
+
+@disjoint_base
+class Tally:
+    _omit: bool
+    @property
+    def _histogram(self) -> Histogram: ...
+    def update(self, y_true: object, y_pred: object, weight: object = 1.0) -> None: ...
+    def _add(
+        self, y_true: Floats, y_pred: Floats, weight: Floats | None, first: int, is_private: bool
+    ) -> None: ...
+    def _absorb(self, other: Tally) -> None: ...
+    def _contents(self) -> tuple[Any, ...]: ...
+    def _restore(self, contents: tuple[Any, ...]) -> None: ...

@@ -1,5 +1,6 @@
 """Holds events in memory and writes them from a thread, so that no caller waits."""
 
+import atexit
 import os
 import threading
 import time
@@ -34,6 +35,7 @@ class Buffer(Recorder):
         capacity: int,
     ) -> None:
         self._write, self._clock, self._omit, self._capacity = write, now, omit, capacity
+        self._closed = False
         self._start_afresh()
         _buffers.add(self)
 
@@ -49,12 +51,16 @@ class Buffer(Recorder):
 
     def _submit(self, events: list[Row], count: int) -> None:
         with self._lock:
+            if self._closed:
+                raise ValueError("this buffer's monitor is closed")
             if self._count + count > self._capacity and self._count:
                 cause = self._failure or "the database is not keeping up"
                 raise BufferError(f"the buffer holds {self._count:,} rows and is full: {cause}")
             self._count += count
             self._waiting += events
-            if self._thread is None:
+            # In an exit handler the main thread counts as ended, and no other is waited for.
+            unattended = _exited.is_set() or not threading.current_thread().is_alive()
+            if self._thread is None and not unattended:
                 # Python waits for a thread that is no daemon, at its exit and a worker's.
                 self._thread = threading.Thread(
                     target=self._keep_writing, name="streamr2", daemon=False
@@ -62,8 +68,9 @@ class Buffer(Recorder):
                 try:
                     self._thread.start()
                 except RuntimeError:  # Python is shutting down
-                    self._thread = None
-                    self.flush()
+                    self._thread, unattended = None, True
+        if unattended:
+            self.flush()
 
     def _write_some(self) -> int:
         """Writes the oldest events, and returns how many rows of them. Failure keeps them."""
@@ -75,7 +82,8 @@ class Buffer(Recorder):
                     break
             if rows:
                 try:
-                    self._write(Events.decoded(rows).encoded(self._now()), count)
+                    # Callers never wait for the server's clock, so it is read again here.
+                    self._write(Events.decoded(rows).encoded(self._clock(True)), count)
                 except Exception as error:
                     if self._failure is None:
                         log.warning(
@@ -121,6 +129,11 @@ class Buffer(Recorder):
         """Write all that waits. After 30 seconds of failure it raises OSError, and keeps it."""
         self._drain(database.TIMEOUT)
 
+    def _close(self) -> None:
+        with self._lock:
+            self._closed = True
+        self.flush()
+
     def __enter__(self) -> Self:
         return self
 
@@ -129,6 +142,16 @@ class Buffer(Recorder):
 
 
 _buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
+_exited = threading.Event()
+
+
+@atexit.register
+def _at_exit() -> None:
+    """Python has joined its threads by now, so one that was started since would be cut off."""
+    _exited.set()
+    for buffer in list(_buffers):
+        if buffer._thread is not None:
+            buffer.flush()
 
 
 def _after_fork() -> None:

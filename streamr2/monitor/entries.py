@@ -76,8 +76,8 @@ class Entries(NamedTuple):
         return int(np.count_nonzero(np.bincount(self.row)[self.row[self.model == 0]] == 1))
 
 
-def corrected(kept: Entries, events: Entries, timed: Mask) -> tuple[Entries, Integers]:
-    """What the entries come to, in order of row and model; and the rows that have changed.
+def corrected(kept: Entries, events: Entries, timed: Mask) -> tuple[Entries, Integers, Entries]:
+    """The outcome, in order of row and model; the rows that changed; and entries at other times.
 
     A later value and segment replace earlier ones, and so does a later time if one was given.
     A missing value corrects nothing.
@@ -101,4 +101,6 @@ def corrected(kept: Entries, events: Entries, timed: Mask) -> tuple[Entries, Int
         | (final.start != first.start)
     )
     differs |= (final.value != first.value) & real[latest]
-    return final, final.row[differs]
+    timed[firsts] = True
+    elsewhere = both.start != np.repeat(final.start, np.diff(firsts, append=len(order)))
+    return final, final.row[differs], both.at(timed & elsewhere)

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamr2.inputs.columns import Integers
 from streamr2.inputs.grid import Grid
-from streamr2.inputs.times import DAY, EARLIEST, LATEST
+from streamr2.inputs.times import DAY, EARLIEST, HOUR, LATEST
 from streamr2.monitor import schema, summing
 from streamr2.monitor.cells import Cells, Records, decode_records, joined_records
 from streamr2.monitor.databases.database import Row, Transaction
@@ -76,7 +76,7 @@ class Ledger:
         self.settings = self.settings._replace(
             age=self.settings.age + int(np.clip(gaps, -LONGEST_GAP, LONGEST_GAP).sum()),
             last_write=int(arrivals[-1]),
-            last_jump=int(np.append(self.settings.last_jump, arrivals[gaps > LONGEST_GAP])[-1]),
+            last_jump=int(np.append(self.settings.last_jump, arrivals[gaps > HOUR])[-1]),
         )
 
     def apply(self, events: Events) -> None:
@@ -97,13 +97,14 @@ class Ledger:
         self.count(refused=len(admitted) - int(admitted.sum()))
         if not admitted.any():
             return
-        final, changed = corrected(kept, came.at(admitted), timed[admitted])
+        final, changed, moved = corrected(kept, came.at(admitted), timed[admitted])
         is_changed = np.zeros(len(ids), bool)
         is_changed[changed] = True
         before, after = kept.at(is_changed[kept.row]), final.at(is_changed[final.row])
         self.count(waiting_labels=after.lone_labels() - before.lone_labels())
         self._note_predictions(came.at(admitted & is_changed[came.row] & (came.model > 0)))
         self._queue(after, ids, is_kept)
+        self._mark(moved)
         both = after.followed_by(before._replace(row=before.row + len(ids)))
         self.add(summing.changes(both, np.repeat([1, -1], len(ids)), self.catalogue, self.hour))
 
@@ -114,8 +115,10 @@ class Ledger:
         return ids[series]
 
     def entries_of(self, ids: list[bytes]) -> tuple[Entries, Mask]:
-        """What is stored for these ids, in their order; and which of them have any."""
+        """What is kept for these ids, in their order; and which of them have any."""
         stored: dict[bytes, bytes] = dict(self.transaction.fetch(ROWS, ids, "id, entries"))
+        for unsaved in filter(None, (self._new_rows, self._changed_rows)):
+            stored.update(zip(unsaved[0], unsaved[2], strict=True))
         found = list(map(stored.get, ids))
         is_kept = np.fromiter(map(bool, found), bool, len(ids))
         return Entries.decoded(
@@ -131,12 +134,8 @@ class Ledger:
             closed = [
                 place for (place,) in self.transaction.fetch(CLOSED, np.unique(places).tolist())
             ]
-            cutoffs = np.zeros(len(self.catalogue.series), np.int64)
-            for model in self.catalogue.models.values():
-                cutoffs[model.id] = model.forgotten_before
-            refused[doubtful] = (
-                np.isin(places, closed) | (came.start < cutoffs[came.model])[doubtful]
-            )
+            forgotten = self.catalogue.is_forgotten(came.model, came.start)
+            refused[doubtful] = np.isin(places, closed) | forgotten[doubtful]
             refused[refused] = ~np.isin(came.keys[refused], kept.keys)
         return refused
 
@@ -149,19 +148,32 @@ class Ledger:
                 model = model._replace(retired=0)
             self.catalogue.models[number] = model
 
-    def _queue(self, entries: Entries, ids: list[bytes], is_kept: Mask) -> None:
+    def _ahead(self, starts: Integers) -> Integers:
         """A row is kept from now, or from the end of its bucket if that is still to come."""
+        width = self.grid.width
+        return np.clip(starts + width - self.settings.last_write, 0, DAY + width)
+
+    def _queue(self, entries: Entries, ids: list[bytes], is_kept: Mask) -> None:
         rows, stored = entries.encoded()
         predictions, ahead = entries.at(entries.model > 0), np.zeros(len(ids), np.int64)
         awaited = np.zeros(len(ids), bool)
         awaited[predictions.row] = np.isnan(entries.labels(len(ids))[1])[predictions.row]
-        ahead[predictions.row] = predictions.start + self.grid.width - self.settings.last_write
-        queue = self.settings.age + np.clip(ahead, 0, DAY + self.grid.width) + AWAITED * awaited
+        np.maximum.at(ahead, predictions.row, self._ahead(predictions.start))
+        queue = self.settings.age + ahead + AWAITED * awaited
         columns = np.array(ids, object)[rows], queue[rows], np.array(stored, object)
         self._changed_rows, self._new_rows = (
             [column[part].tolist() for column in columns]
             for part in (is_kept[rows], ~is_kept[rows])
         )
+
+    def _mark(self, moved: Entries) -> None:
+        """A replay also names the bucket that a prediction has left, so a row stays to close it."""
+        places, first = np.unique(place_of(moved.model, moved.start), return_index=True)
+        markers, age = moved.at(first)._replace(row=np.arange(len(first))), self.settings.age
+        ids, queue, stored = self._changed_rows
+        ids += [schema.MARKER + b"%d %d" % (place, age) for place in places.tolist()]
+        queue += (age + self._ahead(markers.start)).tolist()
+        stored += markers.encoded()[1]
 
     def add(self, changes: Cells) -> None:
         """A damaged cell stays damaged, and the rest go on."""
@@ -205,6 +217,10 @@ class Ledger:
             log.error("upkeep passed over %s, which is damaged", self.describe(place))
             transaction.update(CELLS, [[place], [b""], [b""]])  # so that no stale part is read
         self.catalogue.save(transaction)
+        if self.settings.lag != self._stored_settings.lag:
+            # A leap back withdraws the leap ahead.
+            transaction.query(f"delete from {schema.LAGS} where age >= ?", self.settings.age)
+            transaction.insert(schema.LAGS, [[self.settings.age], [self.settings.lag]])
         if self.settings != self._stored_settings:
             transaction.update(schema.SETTINGS, list(zip(self.settings)))
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamr2.inputs.times import EARLIEST
+from streamr2.inputs.times import EARLIEST, LATEST
 
 VERSION = 2
 INTEGER, TEXT, BYTES = "bigint", "text", "bytea"
@@ -41,10 +41,15 @@ class Settings(NamedTuple):
     waiting_labels: int = 0
     last_loss: int = 0  # when either of those two counts last grew
 
+    @property
+    def lag(self) -> int:
+        return self.last_write - self.age
+
 
 class Model(NamedTuple):
     id: int  # that of its total series
-    forgotten_before: int = EARLIEST  # earlier cells are gone for good
+    forgotten_from: int = LATEST
+    forgotten_before: int = EARLIEST  # the cells between these two are gone for good
     backfilled: int = 0  # the age at which history past `keep_states` last came
     errors_from: int = EARLIEST  # verdicts forget the errors before this
     arrivals_from: int = EARLIEST  # and the traffic before this
@@ -69,15 +74,18 @@ EVENTS = Table(
     },
 )
 # An id's label and predictions, each an ENTRY. `queue` is the age at its last change, plus AWAITED
-# while its label is still to come.
+# while its label is still to come. An id that starts with MARKER stands for moved predictions.
 ROWS = Table("kept_rows", {"id": BYTES, "queue": INTEGER, "entries": BYTES}, indexed="queue")
 # One series in one bucket: a CELL to read, and its exact sums to correct. Each ends with a CRC-32.
 CELLS = Table("cells", {"place": INTEGER, "record": BYTES, "exact": BYTES})
 # A model's buckets that have lost rows, so that a replay could no longer be recognised.
 CLOSED = Table("closed", {"place": INTEGER})
-TABLES = [SETTINGS, MODELS, SERIES, EVENTS, ROWS, CELLS, CLOSED]
+# How far the calendar is ahead of the age, from each age at which a gap changed that.
+LAGS = Table("lags", {"age": INTEGER, "lag": INTEGER})
+TABLES = [SETTINGS, MODELS, SERIES, EVENTS, ROWS, CELLS, CLOSED, LAGS]
 
 AWAITED = 1 << 50
+MARKER = b"\xfd"  # no text starts with this byte
 NOT_GIVEN = -(1 << 62)  # the time of an event that came without one
 EVENT = np.dtype(
     [("value", "<f8"), ("time", "<i8"), ("arrived", "<i8"), ("name", "<i4"), ("id_length", "<i4")]

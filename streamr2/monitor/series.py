@@ -4,6 +4,10 @@ import json
 from enum import StrEnum
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from streamr2.inputs.columns import Integers
 from streamr2.inputs.durations import keeps_time_of_day
 from streamr2.inputs.times import HOUR
 from streamr2.monitor import schema
@@ -74,6 +78,14 @@ class Catalogue:
     def model(self, name: str) -> Model:
         number = self.id_of(Series(Kind.TOTAL, name))
         return self.models.setdefault(number, Model(number))
+
+    def is_forgotten(self, models: Integers, starts: Integers) -> NDArray[np.bool_]:
+        spans = np.zeros((2, len(self.series)), np.int64)
+        for model in self.models.values():
+            spans[:, model.id] = model.forgotten_from, model.forgotten_before
+        first: Integers = spans[0, models]
+        end: Integers = spans[1, models]
+        return (first <= starts) & (starts < end)
 
     def model_names(self) -> list[str]:
         return [self.series[number].model for number in self.models]

@@ -147,11 +147,11 @@ def _sent(cells: Cells, targets: Targets, catalogue: Catalogue) -> Cells:
     each = [catalogue.series[number] for number in sources.tolist()]
     ids = [list(map(catalogue.id_of, targets(series))) for series in each]
     table = np.array(list(zip_longest(*ids, fillvalue=0)), np.int64).reshape(-1, len(ids) or 1).T
-    cutoffs = np.array(
-        [catalogue.model(series.model).forgotten_before for series in each], np.int64
-    )
+    models = np.array([catalogue.model(series.model).id for series in each], np.int64)
     start = start_of(cells.places)
-    cell, column = np.nonzero(table[source] * (start >= cutoffs[source])[:, None])
+    cell, column = np.nonzero(
+        table[source] * ~catalogue.is_forgotten(models[source], start)[:, None]
+    )
     return cells.at(cell)._replace(places=place_of(table[source[cell], column], start[cell]))
 
 

@@ -8,7 +8,7 @@ from streamr2.inputs.times import DAY, EARLIEST, HOUR
 from streamr2.monitor.databases.database import Transaction
 from streamr2.monitor.entries import Entries
 from streamr2.monitor.ledger import BETWEEN, LONGEST_GAP, Ledger
-from streamr2.monitor.schema import AWAITED, CELLS, CLOSED, EVENTS, ROWS, place_of, start_of
+from streamr2.monitor.schema import AWAITED, CELLS, CLOSED, EVENTS, LAGS, ROWS, place_of, start_of
 from streamr2.monitor.series import Kind, Series
 from streamr2.monitor.verdicts.reference import reference_of
 
@@ -61,7 +61,12 @@ def _drop_rows(ledger: Ledger, age: int, most: int) -> bool:
 def _forget_cells(ledger: Ledger, age: int) -> bool:
     """At most a week of each model's, and none while old history is being loaded."""
     transaction, settings, catalogue = ledger.transaction, ledger.settings, ledger.catalogue
-    due = (min(age, settings.last_write) - settings.keep_states) // ledger.hour * ledger.hour
+    then = age - settings.keep_states
+    lags = transaction.query(
+        f"select lag from {LAGS} where age <= ? order by age desc limit 1", then
+    )
+    then += lags[0][0] if lags else 0  # as cells go by the calendar
+    due = min(then, settings.last_write - settings.keep_states) // ledger.hour * ledger.hour
     more = False
     for model in catalogue.models.values():
         if due <= model.forgotten_before or age <= model.backfilled + settings.keep_rows:
@@ -87,6 +92,11 @@ def _forget_cells(ledger: Ledger, age: int) -> bool:
                 place_of(model.id, EARLIEST - DAY),
                 place_of(model.id, cutoff),
             )
-            catalogue.models[model.id] = model._replace(forgotten_before=cutoff)
+            catalogue.models[model.id] = model._replace(
+                forgotten_from=min(
+                    model.forgotten_from, start_of(oldest) // ledger.hour * ledger.hour
+                ),
+                forgotten_before=max(model.forgotten_before, cutoff),
+            )
             more |= cutoff < due
     return more

@@ -6,6 +6,7 @@ buckets still have all their rows, so only closed ones are taken from their sums
 
 import zlib
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -100,10 +101,11 @@ def _events(page: list[Row], series: dict[int, Series], twins: set[int], width: 
 
 
 def _stored_records(page: list[Row]) -> Any:
-    if any(type(record) is not bytes or zlib.crc32(record) != crc for *_, record, crc in page):
-        raise OSError("the monitor's file is damaged: a stored state does not match its checksum")
-    records = np.frombuffer(b"".join(row[2] for row in page), RECORD)
-    return StateArray.from_records(records["state"]), records["predicted"], records["delay"]
+    whole = [type(record) is bytes and zlib.crc32(record) == crc for *_, record, crc in page]
+    records = np.zeros(len(page), RECORD)
+    records[whole] = np.frombuffer(b"".join(row[2] for row in compress(page, whole)), RECORD)
+    states = StateArray.from_records(records["state"])
+    return states, records["predicted"], records["delay"], ~np.array(whole)
 
 
 def _logged_records(page: list[Row]) -> Any:
@@ -113,13 +115,14 @@ def _logged_records(page: list[Row]) -> Any:
         summarise_groups(Batch(y_true, y_pred, paired, omit=True), each, len(page)),
         predicted,
         delay,
+        np.zeros(len(page), bool),
     )
 
 
 def _add_closed(
     transaction: Transaction, series: dict[int, Series], page: list[Row], records: Any
 ) -> None:
-    ledger, (states, predicted, delay) = Ledger(transaction), records
+    ledger, (states, predicted, delay, damaged) = Ledger(transaction), records
     owners = [series[row[0]] for row in page]
     starts = np.array([row[1] for row in page]) * ledger.grid.width
     tallies = np.zeros((len(page), len(TALLIES)), np.int64)
@@ -132,11 +135,11 @@ def _add_closed(
     for name, tally in known.items():
         tallies[:, TALLIES.index(name)] = tally
     places = place_of(np.array(list(map(ledger.catalogue.id_of, owners))), starts)
-    ledger.add(
-        changes_of_cells(
-            Cells(places, tallies, ExactSums.of_states(states)), ledger.catalogue, ledger.hour
-        )
-    )
+    cells = Cells(places, tallies, ExactSums.of_states(states))
+    ledger.add(changes_of_cells(cells, ledger.catalogue, ledger.hour))
+    if damaged.any():  # and so is every sum that holds one
+        spoilt = changes_of_cells(cells.at(damaged), ledger.catalogue, ledger.hour)
+        ledger.damaged.update(spoilt.places.tolist())
     models = np.array([ledger.catalogue.model(owner.model).id for owner in owners])
     transaction.insert(schema.CLOSED, [np.unique(place_of(models, starts)).tolist()])
     ledger.save()

@@ -22,6 +22,7 @@ from streamr2.saving.pickled_names import public
 
 UPKEEP_EVENTS, UPKEEP_SECONDS = 500, 600  # a step is due after either
 RETRY_EVENTS = 100  # after finding another settler at work
+SPARE_STEPS = 3  # for what other writers have left
 
 
 @public
@@ -52,6 +53,7 @@ class Monitor(Recorder, MonitorReader):
         self._omit = omits(nan_policy)
         MonitorReader.__init__(self, open_to_write(path, asked))
         self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        self._closed = False
         self._unsettled, self._upkeep_at, self._last_upkeep = 0, UPKEEP_EVENTS, -math.inf
 
     def _now(self) -> float:
@@ -68,16 +70,16 @@ class Monitor(Recorder, MonitorReader):
     def _tend(self, count: int, now: float) -> None:
         """Upkeep in proportion to the events written, so that it keeps pace.
 
-        A small call passes if another settler is at work. A large one waits its turn.
+        A small call passes if another settler is at work, and still owes. A large one waits.
         """
         owed, self._unsettled, self._last_upkeep = max(self._unsettled, UPKEEP_EVENTS), 0, now
         step = partial(upkeep.step, most=2 * min(owed, RUN), now=now)
         self._upkeep_at = UPKEEP_EVENTS
         try:
-            for _ in range(1 + 2 * (owed // RUN)):
+            for _ in range(1 + SPARE_STEPS + 2 * (owed // RUN)):
                 more = self._database.change(step, wait=count >= RUN)
                 if more is None:
-                    self._unsettled, self._upkeep_at = UPKEEP_EVENTS, UPKEEP_EVENTS + RETRY_EVENTS
+                    self._unsettled, self._upkeep_at = owed, owed + RETRY_EVENTS
                 if not more:
                     return
             self._last_upkeep = now - UPKEEP_SECONDS  # the next second's first call goes on
@@ -86,6 +88,8 @@ class Monitor(Recorder, MonitorReader):
 
     def buffered(self, capacity: int = 500_000) -> Buffer:
         """The same calls for a request's path: they never wait for the database or fail with it."""
+        if self._closed:
+            raise ValueError("this monitor is closed")
         buffer = Buffer(self._submit, self._database.now, self._omit, capacity)
         self._buffers.add(buffer)
         return buffer
@@ -100,8 +104,9 @@ class Monitor(Recorder, MonitorReader):
 
     def close(self) -> None:
         """Flush its buffers, and release the database. Every call that has returned is stored."""
+        self._closed = True
         for buffer in list(self._buffers):
-            buffer.flush()
+            buffer._close()
         MonitorReader.close(self)
 
     def __enter__(self) -> Self:

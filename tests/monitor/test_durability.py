@@ -183,6 +183,35 @@ def test_a_buffer_survives_a_fork_and_flushes_at_exit(monitor, address):
     assert monitor.timeline("late").n == 1
 
 
+def test_a_buffer_writes_what_exit_handlers_log(path):
+    code = """if True:
+        import atexit, sys, threading
+        def in_a_thread():
+            thread = threading.Thread(target=log.predict, args=(1, 1))
+            thread.start()
+            thread.join()
+        atexit.register(lambda: log.predict(0, 1))  # runs after the library's own
+        import streamr2
+        log = streamr2.Monitor(sys.argv[1]).buffered()
+        if sys.version_info < (3, 12):  # which refuses a thread here
+            atexit.register(in_a_thread)
+        else:
+            in_a_thread()
+        atexit.register(log.label_many, [0, 1], [2, 2])
+    """
+    subprocess.run([sys.executable, "-c", code, path], check=True)
+    with sr.Monitor(path) as monitor:
+        assert monitor.timeline().n == 2
+
+
+def test_a_closed_monitors_buffer_refuses(path):
+    with sr.Monitor(path) as monitor:
+        log = monitor.buffered()
+    for call in (lambda: log.label(0, 1), monitor.buffered):
+        with pytest.raises(ValueError, match="monitor is closed"):
+            call()
+
+
 def test_a_buffer_rides_out_an_outage_and_raises_when_full(address, request, monkeypatch):
     monkeypatch.setattr(database, "TIMEOUT", 0.2)
     with sr.Monitor(address) as monitor:

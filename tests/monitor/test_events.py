@@ -34,7 +34,7 @@ class Machine(RuleBasedStateMachine):
         self.monitor = sr.Monitor(
             address, "1h", keep_rows="3h", wait="6h", keep_states="1000d", nan_policy="omit"
         )
-        for table in ("models", "series", "events", "kept_rows", "cells", "closed"):
+        for table in ("models", "series", "events", "kept_rows", "cells", "closed", "lags"):
             sql(f"delete from streamr2.{table}")
         sql("update streamr2.settings set refused = 0, expired_labels = 0, waiting_labels = 0")
         self.predictions, self.labels, self.kept_from, self.closed, self.gone = (
@@ -45,6 +45,7 @@ class Machine(RuleBasedStateMachine):
             [],
         )
         self.refused = self.expired = 0
+        self.left = []  # when each bucket was left by a prediction, or named in vain
 
     def teardown(self):
         self.monitor.close()
@@ -72,7 +73,10 @@ class Machine(RuleBasedStateMachine):
         bucket = old[0] if old and stamp is None else (stamp or self.clock.now) // HOUR
         if not old and stamp and (model, bucket) in self.closed:
             self.refused += 1
-        elif not (old and math.isnan(y_pred)):
+            return
+        if old and bucket != old[0]:
+            self.left.append((self.clock.now, (model, bucket if math.isnan(y_pred) else old[0])))
+        if not (old and math.isnan(y_pred)):
             self.change(self.predictions, (str(row_id), model), (bucket, segment, y_pred))
 
     @rule(row_id=ids, y_true=values)
@@ -91,9 +95,11 @@ class Machine(RuleBasedStateMachine):
     @rule(hours=st.integers(1, 5))
     def wait(self, hours):
         settle(self.monitor)
-        self.clock.now += hours * HOUR
-        self.monitor.predict(f"tick {self.clock.now}", 1, "clock")  # age counts from writes
+        for _ in range(hours):  # age counts from writes, and a longer gap not at once
+            self.clock.now += HOUR
+            self.monitor.predict(f"tick {self.clock.now}", 1, "clock")
         settle(self.monitor)
+        self.closed |= {place for since, place in self.left if self.clock.now - since > KEEP_ROWS}
         for row_id, since in list(self.kept_from.items()):
             own = {key: value for key, value in self.predictions.items() if key[0] == row_id}
             awaited = own and math.isnan(self.labels.get((row_id,), math.nan))
@@ -170,8 +176,8 @@ def test_rows_count_at_their_prediction_time_with_coverage(monitor, clock):
 
 
 def pass_days(monitor, clock, days):
-    for _ in range(days):
-        clock.now += DAY
+    for gap in [DAY - HOUR, HOUR] * days:  # a long gap counts an hour later
+        clock.now += gap
         monitor.predict(f"tick {clock.now}", 1, "clock")
 
 
@@ -236,7 +242,7 @@ def test_a_label_may_be_ninety_days_late(address, clock):
         assert (monitor.timeline().total().sse, monitor.counts()) == (4, (0, 1))
 
 
-@pytest.mark.parametrize("leap", [2 * DAY, 30 * DAY, 4000 * DAY, -4000 * DAY])
+@pytest.mark.parametrize("leap", [14 * HOUR, 2 * DAY, 30 * DAY, 4000 * DAY, -4000 * DAY])
 def test_a_wrong_clock_deletes_nothing(address, clock, leap):
     with sr.Monitor(address, keep_rows="2h", wait="3h", keep_states="4h") as monitor:
         monitor.predict_many(range(6), P)

@@ -11,6 +11,7 @@ import psycopg
 import pytest
 
 import streamr2 as sr
+from streamr2.monitor.databases.postgresql import LOCK
 from streamr2.monitor.opening import open_to_read
 from streamr2.monitor.reading import MonitorReader
 
@@ -24,6 +25,27 @@ def test_the_clock_is_the_servers(url, monkeypatch):
         log.flush()
         monitor.label_many([1, 2], [2, 2])
         assert (monitor.timeline().window("1h", right + 600).n, monitor.coverage("1h")) == (2, 1)
+
+
+def test_a_buffer_reads_the_servers_clock_again(url, monkeypatch):
+    with sr.Monitor(url) as monitor, monitor.buffered() as log:
+        steady = time.monotonic
+        monkeypatch.setattr(time, "monotonic", lambda: steady() - 7200)  # the host has slept
+        for i in range(2):
+            log.predict(i, 1)
+            log.label(i, 2)
+            log.flush()
+        assert monitor.timeline().window("1h", time.time() + 600).n >= 1
+
+
+def test_upkeep_that_had_to_pass_is_made_up(url):
+    with sr.Monitor(url) as monitor, psycopg.connect(url) as other:
+        other.execute(f"select pg_advisory_xact_lock({LOCK})")
+        for first in range(0, 12_000, 1000):
+            monitor.predict_many(range(first, first + 1000), np.ones(1000))
+        other.commit()
+        monitor.label_many(range(200), np.ones(200))
+        assert other.execute("select count(*) from streamr2.events").fetchall() == [(0,)]
 
 
 def test_it_reconnects_after_a_restart(url, server):
@@ -67,10 +89,18 @@ def test_nothing_outlives_a_transaction(url):
         "postgresql://tester:{0}/x@/postgres?host={1}",
         "postgresql://tester:{0}%zz@/postgres?host={1}",
         "postgresql://tester:{0}@/postgres?host={1}&typo=1",
+        " postgresql://tester:{0}@/postgres?host={1}",
+        "'postgresql://tester:{0}@/postgres?host={1}'",
+        "jdbc:postgresql:///postgres?host={1}&password={0}",
+        "postgresql:/tester:{0}@/postgres?host={1}",
+        "postgresql://tester@/postgres&password={0}?host={1}",
+        "tester:{0}@/postgres?host={1}",
+        "dbname=postgres user=tester password={0}",
         "postgresql+psycopg://tester:{0}@/postgres?host={1}",
     ],
 )
-def test_a_password_is_never_shown(url, server, form):
+def test_a_password_is_never_shown(url, server, form, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     address = form.format("sec" + "ret", server.folder)
     try:
         with sr.Monitor(address) as monitor:
@@ -78,6 +108,7 @@ def test_a_password_is_never_shown(url, server, form):
     except (OSError, ValueError) as error:
         shown = "".join(traceback.format_exception(error))
     assert "secret" not in shown
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_fleet_example_counts_each_order_once(url):

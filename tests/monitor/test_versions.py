@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import shutil
 import signal
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
@@ -59,6 +60,19 @@ def test_an_upgraded_monitor_goes_on_where_it_was(busy, address):
             after = monitor.timeline("a").total()
             assert (after.n - before.n, after.sse - before.sse) == (2, pytest.approx(4 + 16))
             assert monitor.counts().refused == BUSY["counts"][0] + 1
+
+
+@pytest.mark.parametrize("damage", ["crc = crc + 1", "record = 'short'"])
+def test_a_damaged_cell_is_carried_over_as_damaged(busy, damage):
+    with closing(sqlite3.connect(busy)) as connection, connection:
+        connection.execute(f"""update cells set {damage} where (series, bucket) = (
+            select series, bucket from cells join buckets using (bucket) where closed
+            and series in (select id from series where model = 'a') limit 1)""")
+    with sr.Monitor(busy) as monitor:
+        rows = next(t[2] for t in BUSY["timelines"] if t[:2] == ["b", None])
+        assert_exact(monitor.timeline("b").total(), rows)
+        with pytest.raises(OSError, match="damaged: the cell of 'a'"):
+            monitor.timeline("a")
 
 
 def test_a_reader_leaves_an_old_file_as_it_is(busy):

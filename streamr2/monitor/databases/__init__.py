@@ -7,21 +7,24 @@ from streamr2.inputs.extras import require
 from streamr2.monitor.databases.database import Database
 
 Address = str | os.PathLike[str]
+# Another URL; one whose two slashes a Path has folded; user:password@; or keywords and values.
+MEANT_FOR_A_SERVER = (
+    r"(?i)\w\w://|postgres[\w+]*:/|:[^/\\]*@|\b(password|pwd|dbname)\s*=|^\W*\w+=\S*\s+\w+="
+)
 
 
 def database_at(address: Address, writable: bool) -> Database:
     text = os.fspath(address)
-    # A Path folds the two slashes into one.
-    scheme = re.match(r"([\w+]{2,}):(//?)", text)
-    if scheme and (scheme[2] == "//" or scheme[1].startswith("postgres")):
-        if scheme[0] not in ("postgresql://", "postgres://"):
-            raise ValueError(
-                f"{scheme[0]} is not understood; give a file, or a postgresql:// URL as text"
-            )
+    if text.startswith(("postgresql://", "postgres://")):
         require("postgres", "psycopg")
         from streamr2.monitor.databases.postgresql import PostgreSQL
 
         return PostgreSQL(text)
+    if re.search(MEANT_FOR_A_SERVER, text):
+        raise ValueError(
+            "the address is not understood, and may hold a password, so it is not shown; "
+            "give a file, or text that starts with postgresql://"
+        )
     from streamr2.monitor.databases.sqlite import SQLite
 
     return SQLite(text, writable)

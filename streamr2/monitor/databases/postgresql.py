@@ -207,14 +207,15 @@ class PostgreSQL(Database):
 
 def _options(url: str) -> dict[str, Any]:
     """libpq's complaints quote the URL, and a stray @ or / puts some of a password in the host."""
-    credentials = re.sub(r"\?\w+=.*", "", url).partition("://")[2].rpartition("@")[0]
+    credentials, _, place = re.sub(r"\?\w+=.*", "", url).partition("://")[2].rpartition("@")
     try:
-        if "@" not in credentials and "/" not in credentials:
+        if "@" not in credentials and "/" not in credentials and "=" not in place:
             return conninfo.conninfo_to_dict(url)
     except psycopg.Error:
         pass
     raise ValueError(
-        "the PostgreSQL URL is malformed; percent-encode any @, / or % in its password"
+        "the PostgreSQL URL is malformed; percent-encode any @, / or % in its password, "
+        "and put its options after a ?"
     )
 
 

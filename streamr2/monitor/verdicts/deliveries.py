@@ -38,6 +38,7 @@ class Deliveries:
             int(np.median(delays[used[-7 * hours.day :]]) // width) if len(used) else 0
         )
         came = np.arange(hours.span.start, hours.span.stop) * width + delays
+        self.last = max(0, hours.place_of(came[used].max()) - 1) if len(used) else len(hours)
         mostly_in = (labelled > 0) & (labelled >= self.awaited)
         latest = came[mostly_in].max(initial=-np.inf)
         since = (

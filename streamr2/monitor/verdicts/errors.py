@@ -12,7 +12,7 @@ from streamr2.monitor.verdicts.mix import Mix
 from streamr2.statistics.checks import Check, degraded_check, ok_check
 from streamr2.statistics.detection.history import History
 from streamr2.statistics.detection.schedule import schedule_for
-from streamr2.statistics.detection.verdicts import Sensitivity, bad_run
+from streamr2.statistics.detection.verdicts import FEWEST_ROWS, Sensitivity, bad_run
 
 
 class Errors:
@@ -48,13 +48,18 @@ class Errors:
         inside = (places >= 0) & (places < len(steps))
         return np.bincount(places[inside], values[inside], len(steps))
 
+    def shared(self, sensitivity: Sensitivity) -> Sensitivity:
+        """The days of one delivery share the chance of a false alarm, which stays as many days."""
+        days = max(1, self.deliveries.news.sum() / self.hours.day)
+        return sensitivity._replace(alpha=sensitivity.alpha / days)
+
     def check(
         self, sensitivity: Sensitivity, mix: Mix | None = None, sizes_only: bool = False
     ) -> Check:
         history, span = self.history, self.history.span
         if mix:
             history = history._replace(steps=mix.taken_out(history.steps, self.by_step))
-        judge = history.judge(self.baseline, sensitivity)
+        judge = history.judge(self.baseline, self.shared(sensitivity))
         length = max(judge.limits if judge else (), default=self.schedule.longest)
         window = range(min(self.first_news, self.stop - length), self.stop)
         now = snapshot(history.states_in(window))
@@ -71,7 +76,8 @@ class Errors:
             run = bad_run(
                 judge.evidence(relative, scores, alarm)[: alarm + 1], scores.length[alarm]
             )
-            if news[run.start : run.stop].any():
+            few_since = history.steps.rows[run.stop :].sum() < FEWEST_ROWS  # too few to show that
+            if few_since or news[run.start : run.stop].any():
                 bad = span[run.start : run.stop]
                 return degraded_check(
                     history, self.baseline, history, bad, bad[-length:], detectable

@@ -23,8 +23,8 @@ Status = Literal[
 STATUSES: tuple[Status, ...] = get_args(Status)
 ALARMS = STATUSES[:5]
 MEANINGS = {
-    "predictions stalled": "far fewer have come than ever at this time of the week",
-    "labels stalled": "far fewer have come than ever at this time of the week",
+    "predictions stalled": "far fewer have come than usual",
+    "labels stalled": "far fewer have come than usual",
     "missing predictions": "the share of missing predictions has jumped",
     "missing labels": "the share of missing labels has jumped",
     "labels equal predictions": "labels have begun to equal the predictions",
@@ -52,7 +52,7 @@ class Health(NamedTuple):
             verdict = (
                 self.check
                 if self.check.status == self.status
-                else f"{self.status}: nothing has come lately"
+                else f"{self.status}: predictions or labels have paused, and that may not be usual"
             )
             return f"{verdict} (window ending {label(self.end, '1m')} UTC, {coverage})"
         since = f" since {label(self.since, '1m')} UTC" if self.since else ""

@@ -55,4 +55,7 @@ class Hours:
         gains = (self["sum_abs_residual"] - RAISED * usual_mae * self["n"]).cumsum()
         heights = gains - np.minimum.accumulate(np.minimum(gains, 0))
         peak = np.flatnonzero(heights >= min(heights.max(), excess / 4))[-1]
-        return min(int(np.append(-1, np.flatnonzero(heights[:peak] == 0))[-1]) + 1, len(self) - 1)
+        start = int(np.append(-1, np.flatnonzero(heights[:peak] == 0))[-1]) + 1
+        # Hours that were a little high by chance are no part of a gross fault that follows them.
+        run = heights[start : peak + 1]
+        return start + int((run >= run[-1] / len(run) / 4).argmax())

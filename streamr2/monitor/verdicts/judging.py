@@ -14,7 +14,7 @@ from streamr2.monitor.segments import dimension_of
 from streamr2.monitor.series import Kind, Series
 from streamr2.monitor.verdicts.bad_data import Fault, bad_data
 from streamr2.monitor.verdicts.deliveries import Deliveries
-from streamr2.monitor.verdicts.drift import drift
+from streamr2.monitor.verdicts.drift import CHANCE, SEGMENTS_CHANCE, drift
 from streamr2.monitor.verdicts.errors import Errors
 from streamr2.monitor.verdicts.health import STATUSES, Health, Status
 from streamr2.monitor.verdicts.hours import Hours
@@ -22,6 +22,7 @@ from streamr2.monitor.verdicts.mix import Dimension, Mix, Part
 from streamr2.monitor.verdicts.reference import Reference, reference_of
 from streamr2.monitor.verdicts.silence import (
     WEEKS,
+    Silence,
     is_unaccountably_quiet,
     labels_silence,
     predictions_silence,
@@ -46,6 +47,12 @@ class Finding(NamedTuple):
     @property
     def rank(self) -> int:
         return STATUSES.index(self.status)
+
+
+def _stall(status: Status, silence: Silence, hours: Hours) -> Finding:
+    if silence.may_be_weekend:
+        return Finding("not enough data")
+    return Finding(status, since=hours.span.start + silence.start)
 
 
 class Judging:
@@ -75,6 +82,8 @@ class Judging:
         )
         first, end = span.start * self._grid.width, span.stop * self._grid.width
         hours, reference = Hours(self._ledger.records(series, first, end), self._grid, span), None
+        if kind == Kind.ARRIVALS:  # it holds only what came live, by the hour in which it did
+            hours.records["labels_came"] = hours.labelled
         if segment is None and self._model.reference:
             reference = Reference.from_json(self._model.reference)
         elif kind == Kind.HOURS:
@@ -101,7 +110,9 @@ class Judging:
         errors = self._errors(self._whole)
         check = self._checked_by_arrival_too(errors.check(USUAL, mix), mix)
         blamed = {
-            name: found for d in dimensions for name, found in self._blamed(d, errors).items()
+            name: found
+            for d in dimensions
+            for name, found in self._blamed(d, errors, check).items()
         }
 
         healths: dict[str | None, Health] = {}
@@ -118,7 +129,9 @@ class Judging:
             )
             healths[name] = self._health(part, own, found[name])
 
-        finding = self._stalled_predictions() or self._first_finding(self._whole, check, mix)
+        finding = self._first_finding(self._whole, check, mix)
+        if (stall := self._stalled_predictions()) and stall.rank < finding.rank:
+            finding = stall
         worst = min(found.values(), key=lambda one: one.rank, default=finding)
         if blamed and finding.rank >= STATUSES.index("degraded") <= worst.rank:
             finding = next(iter(blamed.values()))._replace(segments=tuple(blamed))
@@ -181,7 +194,7 @@ class Judging:
         start = hours.onset(usual.mae, (now.mae - usual.mae) * now.n)
         return arrivals._replace(since=self._time(hours.span[start]))
 
-    def _blamed(self, dimension: Dimension, errors: Errors) -> dict[str, Finding]:
+    def _blamed(self, dimension: Dimension, errors: Errors, whole: Check) -> dict[str, Finding]:
         """Worst first."""
         names, parts = list(dimension.parts), list(dimension.parts.values())
         schedule, first = errors.schedule, self._whole.hours.place_of(self._model.errors_from)
@@ -196,7 +209,12 @@ class Judging:
                 schedule.steps_of_each(timelines, span)
                 for span in (errors.baseline, searched[-news.shape[1] :])
             )
-            for one in blame(before, now, schedule, USUAL, news):
+            blamed = blame(before, now, schedule, errors.shared(USUAL), news)
+            if blamed and whole.since:
+                began = self._whole.hours.place_of(whole.since.timestamp())
+                if not dimension.spares_the_rest({names[b.segment] for b in blamed}, first, began):
+                    blamed = []
+            for one in blamed:
                 starts.setdefault(
                     names[one.segment],
                     schedule.bucket_of(errors.stop - news.shape[1] + one.run.start),
@@ -215,7 +233,7 @@ class Judging:
     def _stalled_predictions(self) -> Finding | None:
         hours = self._longest.hours
         if silence := predictions_silence(hours, hours.place_of(self._model.arrivals_from)):
-            return Finding("predictions stalled", since=hours.span.start + silence.start)
+            return _stall("predictions stalled", silence, hours)
         if self._longest.reference and not hours["predicted"].any():  # for longer than is read
             return Finding("predictions stalled")
         return None
@@ -226,8 +244,9 @@ class Judging:
             return Finding("bad data", bad[0], hours.span[bad[1]])
         if check.since:
             return Finding("degraded", check.cause, self._grid.bucket(check.since.timestamp()))
-        if silence := labels_silence(hours, deliveries, hours.place_of(self._model.arrivals_from)):
-            return Finding("labels stalled", since=hours.span.start + silence.start)
+        silence = labels_silence(hours, deliveries, hours.place_of(self._model.arrivals_from))
+        if silence and not silence.may_be_weekend:
+            return _stall("labels stalled", silence, hours)
         if (
             reference
             and reference.rows
@@ -236,11 +255,10 @@ class Judging:
         ):
             return Finding("labels stalled")  # for longer than is read
         first = hours.place_of(self._model.errors_from)
-        if reference and (
-            drifted := drift(hours, deliveries.stop, first, reference, mix.size if mix else 1)
-        ):
+        size, chance = mix.size if mix else 1, CHANCE if part is self._whole else SEGMENTS_CHANCE
+        if reference and (drifted := drift(hours, deliveries.stop, first, reference, size, chance)):
             return Finding("drifted", drifted[0], hours.span[drifted[1]])
-        if any(
+        if silence or any(
             is_unaccountably_quiet(hours[name], hours.day)
             for name in ("predictions_came", "labels_came")
         ):

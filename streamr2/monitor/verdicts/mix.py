@@ -14,6 +14,7 @@ from streamr2.monitor.verdicts.reference import WEEK, Reference
 from streamr2.statistics.detection.steps import Steps, ratio
 
 FEWEST_ROWS = 20  # that show what a segment's errors usually are
+FEWEST_WITNESSES = 5  # rows that show that a gross fault has spared a segment
 LEAST_SIZE = 0.05  # so that a segment without errors leaves a unit to count in
 FAR_WORSE = 1.5  # times the MAE of the hardest segment that was there from the start
 CHANCE = 2.8  # the logarithm of an MAE strays this far over √rows, about once in ten thousand
@@ -73,6 +74,16 @@ class Dimension:
                 size += own * ratio(mae - usual_mae, usual_mae)
                 mean_error += own * (founder.mean_error - usual_error if founder else 0)
         return Mix(rows, np.maximum(1 + ratio(size, rows), LEAST_SIZE), ratio(mean_error, rows))
+
+    def spares_the_rest(self, blamed: set[str], first: int, began: int) -> bool:
+        """Whether the others have been seen to be well, in a fault of the whole from `began` on."""
+        rest = [part.hours for name, part in self.parts.items() if name not in blamed]
+        rows = [hours["n"][began:].sum() for hours in rest]
+        sizes = sum(hours["sum_abs_residual"][began:].sum() for hours in rest)
+        usual = np.dot(rows, [hours.mae(slice(first, began)) or self._hardest for hours in rest])
+        if sum(rows) < FEWEST_WITNESSES:
+            return False
+        return bool(sizes <= usual * max(FAR_WORSE, math.exp(CHANCE / math.sqrt(sum(rows)))))
 
     def worse_newcomers(self) -> dict[str, int]:
         """New segments, such as a version, that are far worse than any founder; and since when."""

@@ -1,43 +1,60 @@
-"""Whether far fewer predictions or labels have come than ever at this time of the week."""
+"""Whether far fewer predictions or labels have come than usual."""
 
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from streamr2.inputs.columns import Floats
+from streamr2.inputs.columns import Floats, Integers
 from streamr2.monitor.verdicts.deliveries import Deliveries
 from streamr2.monitor.verdicts.hours import Hours
 from streamr2.statistics.detection.steps import earlier, quantiles
 
 FAR_FEWER = 5  # times; holidays and quiet weeks stay above this
-FEWEST = 20  # that must have come in every earlier week, so that none coming is no chance
+FEWEST = 20  # that must have come in the earlier weeks, so that none coming is no chance
 SHORTEST = 2  # hours
 WEEKS = 8
+RARE = 4  # one week in so many may have had an outage or a holiday, which must not hide the next
 # A delivery may be a sixth of its interval late, up to this many hours; or that many early.
 LATENESS, MOST_GRACE = 6, 6
 # A thin stream is silent after twice its longest gap, once it has shown this many.
 LONGER_GAP, FEWEST_GAPS = 2, 10
 UNKNOWN_DAYS = 1.5  # until it has, a silence this long leaves nothing to judge by
+# It is a stall once it outlasts a week; or a long weekend, after so many deliveries.
+OVERDUE_DAYS, LONG_WEEKEND_DAYS, FEW_DELIVERIES = 8, 4, 3
 STREAMING_HOURS = 3
+STREAMING_SHARE = 0.2  # of all hours; office hours have a little more
+NOISE = 4  # standard deviations of an hour's count
+FRIDAY, SATURDAY = 4, 5
 
 
 class Silence(NamedTuple):
     start: int  # a place among the hours
     missed: float  # the fewest that would have come by now
+    may_be_weekend: bool = False
 
 
 def predictions_silence(hours: Hours, first: int) -> Silence | None:
-    return _silence(_arrivals(hours["predictions_came"], hours["predicted"], first), hours.day)
+    counts, day = _arrivals(hours["predictions_came"], hours["predicted"], first), hours.day
+    if silence := _stream_silence(counts, day) or _silence(counts, day):
+        return _allowing_for_weekend(silence, counts, hours)
+    return _overdue(np.flatnonzero(counts), hours)
 
 
 def labels_silence(hours: Hours, deliveries: Deliveries, first: int) -> Silence | None:
     """Only while there are predictions for them: a segment that has closed gets none."""
-    silence = _silence(_arrivals(hours["labels_came"], hours.labelled, first), hours.day)
-    if silence is None:
+    counts, delay = _arrivals(hours["labels_came"], hours.labelled, first), deliveries.usual_delay
+    for rule in (_stream_silence, _delivery_silence, _silence):
+        if silence := rule(counts, hours.day):
+            due = deliveries.shortfall[max(0, silence.start - delay - 1) : len(hours) - delay]
+            if due.sum() >= silence.missed / 2:
+                return _allowing_for_weekend(silence, counts, hours)
+    if deliveries.stop <= first or deliveries.shortfall[deliveries.stop :].sum() < FEWEST / 2:
         return None
-    delay = deliveries.usual_delay
-    due = deliveries.shortfall[max(0, silence.start - delay - 1) : len(hours) - delay].sum()
-    return silence if due >= silence.missed / 2 else None
+    # The wait for the first delivery is a gap too. `counts` lacks the labels of loaded history.
+    began = np.flatnonzero(hours["predictions_came"])[:1]
+    return _overdue(np.unique([*began, *np.flatnonzero(counts), deliveries.last]), hours)
 
 
 def is_unaccountably_quiet(counts: Floats, day: int) -> bool:
@@ -56,6 +73,62 @@ def _arrivals(came: Floats, by_own_time: Floats, first: int) -> Floats:
         counts[: used[0] + 1] = by_own_time[: used[0] + 1]
     counts[:first] = 0
     return counts
+
+
+def _overdue(used: Integers, hours: Hours) -> Silence | None:
+    """For what came only a few times, in the hours `used`, and so has shown no schedule."""
+    if not 0 < len(used) <= FEWEST_GAPS + 2:
+        return None
+    days = LONG_WEEKEND_DAYS if len(used) >= FEW_DELIVERIES else OVERDUE_DAYS
+    longest = max(days * hours.day, LONGER_GAP * np.diff(used).max(initial=0))
+    return Silence(int(used[-1]) + 1, 1) if len(hours) - 2 - used[-1] >= longest else None
+
+
+def _allowing_for_weekend(silence: Silence, counts: Floats, hours: Hours) -> Silence:
+    """Until a week has been seen, what stops for the night on a Friday may be back on Monday."""
+    start, day = silence.start, hours.day
+    stopped = hours.grid.start(hours.span.start + start) + timedelta(hours=MOST_GRACE)
+    return silence._replace(
+        may_be_weekend=start - int((counts > 0).argmax()) < 7 * day
+        and stopped.weekday() in (FRIDAY, SATURDAY)
+        and not counts[max(0, start - day) :][1 : 1 + STREAMING_HOURS].any()
+        and len(counts) - start <= 3 * day + MOST_GRACE
+    )
+
+
+def _streamed(counts: Floats) -> tuple[Floats, Floats]:
+    """The running median, which no delivery moves; and the counts without their deliveries."""
+    around = sliding_window_view(np.pad(counts, STREAMING_HOURS - 1), 2 * STREAMING_HOURS - 1)
+    level = np.sort(around)[:, STREAMING_HOURS - 1]
+    return level, np.minimum(counts, FAR_FEWER * level + 1)
+
+
+def _delivery_silence(counts: Floats, day: int) -> Silence | None:
+    """Deliveries that have stopped beside a stream that goes on."""
+    born = int((counts > 0).argmax())
+    counts, level, stream = (part[born:-STREAMING_HOURS] for part in (counts, *_streamed(counts)))
+    delivered = counts - stream
+    if (delivered >= FEWEST).sum() <= FEW_DELIVERIES or (level > 0).mean() <= STREAMING_SHARE:
+        return None
+    # A small one, as after a holiday, counts too, if it is more than the stream's own noise.
+    least = np.median(delivered[delivered >= FEWEST]) / FAR_FEWER
+    start = int(np.flatnonzero(counts - level >= np.maximum(least, NOISE * level**0.5))[-1]) + 1
+    missed = _missed(delivered, start, day, MOST_GRACE * (day > 1))
+    return Silence(born + start, missed) if missed else None
+
+
+def _stream_silence(counts: Floats, day: int) -> Silence | None:
+    """A stream that has died beside deliveries that go on, each of which looks like its return."""
+    born, (level, stream) = int((counts > 0).argmax()), _streamed(counts)
+    for alive in (level > 0, level * FAR_FEWER > np.quantile(level[born:], 0.9)):
+        start = len(alive) - int(alive[::-1].argmax())
+        delivered = min(part.sum() for part in np.split(counts - stream, [start]))
+        if delivered < FEWEST or alive[born:start].mean() <= STREAMING_SHARE:
+            continue
+        # The level of the latest hours is not known yet.
+        if missed := _missed(stream[born:-STREAMING_HOURS], start - born, day, 0):
+            return Silence(start, missed)
+    return None
 
 
 def _silence(counts: Floats, day: int) -> Silence | None:
@@ -78,9 +151,19 @@ def _silence(counts: Floats, day: int) -> Silence | None:
             return Silence(born + start, missed)
     if len(used) > FEWEST_GAPS and len(counts) >= 2 * day:
         quiet = born + len(counts) - 1 - emptied
-        if quiet >= max(SHORTEST, LONGER_GAP * np.diff(used).max()):
+        if quiet >= max(SHORTEST, LONGER_GAP * _longest_usual_gap(used, day)):
             return Silence(emptied, 1)
     return None
+
+
+def _longest_usual_gap(used: Integers, day: int) -> int:
+    """It passes over a rare few that were silences themselves."""
+    gaps = np.sort(np.diff(used))[::-1]
+    for rare in range(WEEKS // RARE, 0, -1):
+        is_rare = gaps.sum() >= max(RARE * gaps[:rare].sum(), (RARE * rare - 1) * 7 * day)
+        if is_rare and gaps[rare - 1] > LONGER_GAP * gaps[rare]:
+            return int(gaps[rare])
+    return int(gaps[0])
 
 
 def _missed(counts: Floats, start: int, day: int, skipped: int) -> float:
@@ -95,9 +178,11 @@ def _missed(counts: Floats, start: int, day: int, skipped: int) -> float:
         return 0
     sums = np.append(0, counts.cumsum())
     due = np.minimum(lengths - np.minimum(lengths // LATENESS, MOST_GRACE), period)
-    fewest = (
-        sums[starts[:, None] + np.maximum(due, skipped)] - sums[starts[:, None] + skipped]
-    ).min(0)
+    past = np.sort(
+        sums[starts[:, None] + np.maximum(due, skipped)] - sums[starts[:, None] + skipped], 0
+    )
+    ordinary = past[(len(starts) + 1) // RARE if period > day else 0]
+    fewest = np.where(past * FAR_FEWER < ordinary, np.inf, past).min(0)
     came = sums[start + lengths + 1] - sums[start]  # with the hour that is running
     short = fewest[(fewest >= FEWEST) & (came * FAR_FEWER < fewest)]
     return float(short[0]) if len(short) else 0

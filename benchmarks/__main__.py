@@ -20,6 +20,7 @@ SECTIONS = {
     "errors": "Errors, and river's loops",
     "files": "Files",
     "distributed": "Tables and engines",
+    "scorecards": "Scorecards",
     "least_squares": "Least squares",
     "monitor": "Monitor",
 }

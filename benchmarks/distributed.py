@@ -17,7 +17,6 @@ from pyspark.sql import SparkSession
 
 import streamr2 as sr
 from benchmarks.timing import duration, figure, race, sample
-from streamr2.evaluation.scorecard import Columns, LogBatch, Scorecard
 
 N, PARTITIONS = 20_000_000, 10
 
@@ -67,8 +66,10 @@ def on_spark(folder: str) -> None:
 
 def merging(folder: str) -> None:
     for number, rows in enumerate(np.random.default_rng(0).normal(size=(10_000, 2, 200))):
-        card, shards = Scorecard(Columns("y", ["p"], None, None, None, None, [])), sr.Shards()
-        card.add(LogBatch(rows[0], [rows[1]], None, None, None))
+        card, shards = (
+            sr.evaluate(pl.DataFrame({"y": rows[0], "p": rows[1]}), "y", "p"),
+            sr.Shards(),
+        )
         shards.add(f"part-{number}", card)
         sr.save(shards, f"{folder}/{number}.json")
     start = time.perf_counter()

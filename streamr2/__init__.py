@@ -15,9 +15,10 @@ from streamr2.accumulators.multioutput import MultiOutput
 from streamr2.accumulators.rolling import Rolling
 from streamr2.accumulators.shards import Shards
 from streamr2.accumulators.timeline import Timeline
-from streamr2.evaluation import scorecard as _scorecard  # noqa: F401 (the same)
+from streamr2.evaluation.evaluate import evaluate
 from streamr2.evaluation.score import score
 from streamr2.evaluation.score_table import score_table
+from streamr2.evaluation.scorecard import Scorecard
 from streamr2.inputs.errors import InputError
 from streamr2.least_squares.fit import Fit
 from streamr2.least_squares.sums import LeastSquares
@@ -55,10 +56,12 @@ __all__ = [
     "MultiOutput",
     "Report",
     "Rolling",
+    "Scorecard",
     "Shards",
     "Timeline",
     "check",
     "compare",
+    "evaluate",
     "from_dict",
     "interval",
     "load",

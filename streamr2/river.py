@@ -214,9 +214,9 @@ class Percentage(Metric):
                 self._state.revert(*self._rows.popleft())
 
     def get(self) -> float:
-        if self._diverged or self._state._unbounded:
+        if self._diverged:
             return self._worst()
-        mean: float = self._state._mean_term()
+        mean: float = self._state.mean_term()
         return math.sqrt(mean) if self._name == "rmsle" else 100 * mean
 
 

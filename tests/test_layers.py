@@ -30,17 +30,17 @@ PLACES = {
     "duckdb": ["evaluation/files/actuals"],
     "isal": ["evaluation/files"],
     "python_calamine": ["evaluation/files/typed"],
-    "matplotlib": ["evaluation/figure", "plot"],
+    "matplotlib": ["evaluation/figure", "evaluation/scorecard", "plot"],
     "pandas": ["inputs/libraries/pandas"],
     "polars": ["inputs/libraries/polars"],
     "prometheus_client": ["prometheus", "cli"],
     "psycopg": ["monitor/databases/postgresql"],
     "pyarrow": ["inputs/libraries/arrow", "evaluation/engines", "evaluation/files", "cli/records"],
-    "rich": ["cli"],
+    "rich": ["cli", "evaluation/progress"],
     "river": ["river"],
     "typer": ["cli"],
 }
-NAMED_TUPLE_METHODS = {"_asdict", "_fields", "_replace", "_make"}
+NAMED_TUPLE_METHODS = {"_asdict", "_fields", "_field_defaults", "_replace", "_make"}
 MODULES = {
     path.relative_to(PACKAGE).with_suffix("").as_posix(): ast.parse(path.read_text("utf-8"))
     for path in sorted(PACKAGE.rglob("*.py"))

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import streamr2 as sr
 from streamr2.accumulators.revertible import Revertible
-from streamr2.evaluation.scorecard import Columns, LogBatch, Scorecard
 
 testcapi = pytest.importorskip("_testcapi")
 Y, P = np.random.default_rng(0).normal(size=(2, 300))
@@ -32,9 +32,8 @@ def shards(names):
 
 
 def card(rows):
-    made = Scorecard(Columns("y", ["p", "q"], None, "k", None, None, []))
-    made.add(LogBatch(Y[rows], [P[rows], P[rows]], None, KEYS[rows].astype(str), None))
-    return made
+    table = pd.DataFrame({"y": Y[rows], "p": P[rows], "q": P[rows], "k": KEYS[rows].astype(str)})
+    return sr.evaluate(table, "y", ["p", "q"], by="k")
 
 
 def merging(other):

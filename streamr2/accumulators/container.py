@@ -28,11 +28,7 @@ class Container(StateTable, TakesRows, Mergeable):
 
     def _to_columns(self, key_name: str) -> dict[str, Any]:
         keys, states = self._contents()
-        if datetime in (kinds := set(map(type, keys))) and kinds <= {datetime, type(None)}:
-            offsets = {key.utcoffset() for key in keys if key}
-            if len(offsets) > 1 and None not in offsets:  # a dataframe's column has one zone
-                keys = [key and key.astimezone(UTC) for key in keys]
-        return {key_name: keys} | {name: states[name].copy() for name in SUMMARY}
+        return {key_name: key_column(keys)} | {name: states[name].copy() for name in SUMMARY}
 
     def __getstate__(self) -> Fields:
         keys, states = self._contents()
@@ -61,6 +57,15 @@ class Partition(Container):
     def n_skipped(self) -> int:
         """The number of rows skipped for a missing value (in a Timeline, a missing time too)."""
         return self.total().n_skipped
+
+
+def key_column(keys: list[Any]) -> list[Any]:
+    """As a dataframe can take them."""
+    if datetime in (kinds := set(map(type, keys))) and kinds <= {datetime, type(None)}:
+        offsets = {key.utcoffset() for key in keys if key}
+        if len(offsets) > 1 and None not in offsets:  # a dataframe's column has one zone
+            keys = [key and key.astimezone(UTC) for key in keys]
+    return keys
 
 
 def keys_and_states(container: Container) -> tuple[list[Any], StateArray]:

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from streamr2.inputs.text import html_text
+
 
 class Diagnosis(NamedTuple):
     """1 − R² split three ways: `offset_loss + gain_loss + noise_loss`.
@@ -19,6 +21,9 @@ class Diagnosis(NamedTuple):
     bias: float
     rmse: float
     mean_true: float
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html_text(str(self))}</p>"
 
     def __str__(self) -> str:
         if math.isnan(self.r2):

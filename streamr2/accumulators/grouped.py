@@ -1,10 +1,11 @@
 """One state per key."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, final
 
 from streamr2.accumulators.accumulator import Accumulator
-from streamr2.accumulators.container import Partition
+from streamr2.accumulators.container import Partition, key_column
 from streamr2.accumulators.scores import (
     scores_shown,
 )
@@ -18,7 +19,10 @@ from streamr2.inputs.columns import aligned
 from streamr2.inputs.key_columns import number_keys
 from streamr2.inputs.keys import as_key
 from streamr2.inputs.scalars import NanPolicy, omits
+from streamr2.inputs.text import TITLES, html_table, label, number
 from streamr2.kernel.state_array import StateArray
+
+MOST_SHOWN = 60
 
 
 @final
@@ -47,9 +51,33 @@ class Grouped(RowsByKey, Partition, Mapping[Any, Accumulator], saved_as="Grouped
         distinct, codes = number_keys(aligned(keys, "keys", batch.length))
         self._absorb(distinct, summarise_groups(batch, codes, len(distinct)), spare=True)
 
-    def to_columns(self) -> dict[str, Any]:
-        """`key` and the names of `summary()`, as columns ready for a dataframe."""
-        return self._to_columns("key")
+    def to_columns(self, names: Sequence[str] | None = None) -> dict[str, Any]:
+        """The keys and the names of `summary()`, as columns ready for a dataframe.
+
+        The keys go under `key`; tuples get a column for each part, `key_0` and on, or `names`.
+        """
+        columns = self._to_columns("key")
+        keys = columns.pop("key")
+        lengths = {len(key) if type(key) is tuple else 0 for key in keys}
+        width = lengths.pop() if len(lengths) == 1 else 0
+        if names is None:
+            names = [f"key_{part}" for part in range(width)] or ["key"]
+        names = [names] if isinstance(names, str) else list(names)
+        if keys and len(names) != max(1, width):
+            raise ValueError(f"{len(names)} names for keys of {max(1, width)} parts")
+        if len({*names, *columns}) < len(names) + len(columns):
+            raise ValueError(f"names must differ from each other, and from {', '.join(columns)}")
+        parts = zip(*keys, strict=True) if width else [keys] * len(names)
+        return {n: key_column(list(part)) for n, part in zip(names, parts, strict=True)} | columns
+
+    def _repr_html_(self) -> str:
+        shown = list(islice(self.items(), MOST_SHOWN))
+        columns = [["key", *(label(key) for key, _ in shown)]] + [
+            [TITLES[name], *(number(name, getattr(state, name)) for _, state in shown)]
+            for name in ("n", "r2", "pearson_r2", "rmse", "mae", "bias")
+        ]
+        cut = f"the first {len(shown)} of {len(self):,} groups" if len(self) > len(shown) else ""
+        return html_table(columns, cut)
 
     def __getitem__(self, key: object) -> Accumulator:
         try:

@@ -24,6 +24,10 @@ class Revertible(Reversible, Window, saved_as="Revertible"):
     def __init__(self, nan_policy: NanPolicy, term: str = "") -> None:
         self._omit, self._kind = omits(nan_policy), TERMS.index(term) - 1
 
+    def mean_term(self) -> float:
+        """0 without rows, and infinite while a row has no term."""
+        return math.inf if self._unbounded else self._mean_term()
+
     def __getstate__(self) -> Fields:
         return {
             "nan_policy": self.nan_policy,

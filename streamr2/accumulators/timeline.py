@@ -1,7 +1,6 @@
 """One state per bucket of event time."""
 
-import math
-from datetime import UTC, timedelta, tzinfo
+from datetime import timedelta, tzinfo
 from functools import cache
 from typing import Any, Self, final
 
@@ -24,10 +23,10 @@ from streamr2.inputs.columns import Integers, aligned, as_floats
 from streamr2.inputs.durations import Duration
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.key_columns import FEW_ROWS, Codes, number_integers, number_keys, number_rows
-from streamr2.inputs.keys import Key, as_key
+from streamr2.inputs.keys import as_key
 from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.inputs.times import EARLIEST, LATEST, checked_seconds, column_seconds
-from streamr2.inputs.zones import as_zone, period_start
+from streamr2.inputs.zones import CALENDAR, Periods, as_zone, period_text
 from streamr2.kernel.state_array import StateArray
 from streamr2.saving.layouts import Fields
 
@@ -102,17 +101,12 @@ class Timeline(RowsByTime, Partition, saved_as="Timeline"):
 
     def series(self, period: Duration, tz: str | tzinfo = "UTC") -> Grouped:
         """The periods that have rows, in order, keyed by their start on the clock of `tz`."""
-        width = self._grid.width
-        seconds, zone = self._grid.count(period, "period") * width, as_zone(tz)
-        buckets = buckets_in_use(self)
-        # Periods begin at multiples of this step, so buckets within one share their period.
-        step = seconds if zone is UTC else math.lcm(width, math.gcd(seconds, 900))
-
-        @cache
-        def start(steps: int) -> Key:
-            return as_key(period_start(steps * step, seconds, width, zone), "start")
-
-        starts = [start(bucket * width // step) for bucket in buckets]
+        every, width = period_text(period, "period"), self._grid.width
+        if every not in CALENDAR:
+            self._grid.count(period, "period")  # names the bucket, if it does not divide the period
+        periods, buckets = Periods(every, as_zone(tz), width), buckets_in_use(self)
+        start = cache(lambda steps: as_key(periods.start(steps), "start"))
+        starts = [start(bucket * width // periods.step) for bucket in buckets]
         return grouped_of(starts, self._gather(buckets), self.nan_policy)
 
     def drop_before(self, time: object) -> None:

@@ -1,9 +1,6 @@
 """The commands and their options. Heavy imports wait until needed, so that --help is quick."""
 
-import math
-import warnings
 from contextlib import closing
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,12 +8,13 @@ from typer import Argument, Option
 
 from streamr2 import __version__
 from streamr2.accumulators.shards import Shards
+from streamr2.cli.finishing import check_figure, finish, twin_groups
 from streamr2.cli.merging import check_destination, load_shards
-from streamr2.cli.monitor_commands import accept, copy, record, retire, serve, status
-from streamr2.cli.records import pages, print_csv, print_json
+from streamr2.cli.monitor_commands import accept, copy, record, report, retire, serve, status
 from streamr2.cli.usage import (
     Decimal,
     Encoding,
+    Every,
     FailUnder,
     Features,
     Files,
@@ -26,6 +24,7 @@ from streamr2.cli.usage import (
     NoHeader,
     NoRepeats,
     Order,
+    Plot,
     Quote,
     Save,
     Separator,
@@ -38,14 +37,12 @@ from streamr2.cli.usage import (
     file_request,
     print_notes,
 )
+from streamr2.evaluation.job import Job
+from streamr2.evaluation.options import Options
 from streamr2.evaluation.sample import Sample
-from streamr2.evaluation.scorecard import Columns, Scorecard
-from streamr2.evaluation.verdicts import Degradations
-from streamr2.inputs.durations import duration_seconds, duration_text
-from streamr2.inputs.text import printable
+from streamr2.evaluation.scorecard import Scorecard, sums_of
+from streamr2.inputs.zones import period_text
 from streamr2.saving.files import save as save_state
-
-MOST_UNPREDICTED = 0.05  # a model must not pass --fail-under by declining the hard rows
 
 app = typer.Typer(
     add_completion=False,
@@ -83,10 +80,13 @@ def score(
     true: Annotated[str, column("The actual values.")],
     pred: Annotated[list[str], column("A model's predictions. Repeat it to compare models.")],
     weight: Annotated[str | None, column("Row weights; 0 masks a row.")] = None,
-    by: Annotated[str | None, column("Score each group.")] = None,
+    by: Annotated[list[str] | None, column("Score each group. Repeat it for several keys.")] = None,
     time: Time = None,
-    every: Annotated[
-        str | None, Option(metavar="1d", help="Score each UTC period, such as 5m, 1h or 7d.")
+    every: Every = None,
+    tz: Annotated[str, Option(metavar="ZONE", help="The clock of the periods.")] = "UTC",
+    baseline: Annotated[str | None, column("Predictions to measure skill against.")] = None,
+    metrics: Annotated[
+        str | None, Option(metavar="NAMES", help="Which to give, such as r2,mape,p90.")
     ] = None,
     n_features: Features = None,
     actuals: Annotated[
@@ -103,9 +103,7 @@ def score(
     sheet: Sheet = None,
     no_header: NoHeader = False,
     format: FormatOption = Format.table,
-    plot: Annotated[
-        Path | None, Option(metavar="OUT.png", help="Draw a figure, as PNG or SVG.")
-    ] = None,
+    plot: Plot = None,
     save: Save = None,
     shard: Annotated[
         str | None, Option(metavar="ID", help="Save all the rows as one shard of this name.")
@@ -120,46 +118,43 @@ def score(
         --time stamp --every 1d --plot scores.png
     """
     with clear_errors():
-        from streamr2.cli.scoring import score_files, twin_groups
+        from streamr2.evaluation.engines.paths import score_files
 
-        ending, models = plot and plot.suffix.lower(), list(dict.fromkeys(pred))
+        check_figure(plot)
         check_usage(
             (every and not time, "--every needs --time"),
             (time and not every and not plot, "--time needs --every, such as --every 1d"),
-            (plot and ending not in (".png", ".svg"), "--plot must end in .png or .svg"),
-            (plot and not plot.parent.is_dir(), "--plot names a folder that does not exist"),
+            (tz != "UTC" and not every, "--tz needs --every"),
             (shard is not None and not save, "--shard needs --save"),
             (save and "-" in files and not shard, "standard input has no name; pass --shard"),
             ((actuals is None) != (on is None), "--actuals and --on go together"),
         )
-        request = file_request(
-            context, models if actuals else [true, *models], weight, [] if by is None else [by]
-        )
+        models, keys = list(dict.fromkeys(pred)), by or []
+        predicted = list(dict.fromkeys(models if baseline is None else [*models, baseline]))
+        request = file_request(context, predicted if actuals else [true, *predicted], weight, keys)
         check_destination(save)
-        every = every and duration_text(duration_seconds(every, "--every"))
-        columns = Columns(true, models, weight, by, time, every, list(request.missing))
-        card, shards, sample = Scorecard(columns), Shards(), Sample(len(models))
+        every = every and period_text(every, "--every")
+        names = None if metrics is None else [name.strip() for name in metrics.split(",")]
+        missing = list(request.missing)
+        options = Options(true, models, weight, keys, time, every, missing, tz, baseline, names)
+        options.check()
+        job, shards, sample = Job(options, {}, "omit"), Shards(), Sample(len(models))
         join, apart = (actuals, on) if actuals and on else None, bool(save and not shard)
         notes: list[str] = []
-        with closing(
-            score_files(files, columns, request, join, apart, sample if plot else None, notes)
-        ) as parts:
+        card = None
+        with closing(score_files(files, job, request, notes, join, apart, sample)) as parts:
             for name, part in parts:
-                card += part
                 if apart:
                     shards.add(name, part)
-        print_notes(notes + twin_groups(card))
+                card = part if card is None else card.__iadd__(part)
+        sums = sums_of(card or job.empty())
+        sums.sample = sample
+        print_notes(notes + twin_groups(sums))
         if save:
             if shard:
-                shards.add(shard, card)
+                shards.add(shard, Scorecard(sums))
             save_state(shards, save)
-        degradations = Degradations(card)
-        if plot:
-            from streamr2.evaluation.figure import draw
-
-            with warnings.catch_warnings(action="ignore"):  # such as a glyph that the font lacks
-                draw(card, sample, degradations).savefig(plot)
-        finish(card, degradations, format, n_features, fail_under)
+        finish(sums, format, plot, n_features, fail_under)
 
 
 @app.command(cls=NoRepeats)
@@ -189,41 +184,8 @@ def merge(
         card = shards.total(expect)
         if save:
             save_state(shards, save)
-        finish(card, Degradations(card), format, n_features, fail_under)
+        finish(sums_of(card), format, None, n_features, fail_under)
 
 
-for command in (record, status, serve, accept, retire, copy):
+for command in (record, report, status, serve, accept, retire, copy):
     app.command(cls=NoRepeats)(command)
-
-
-def finish(
-    card: Scorecard,
-    degradations: Degradations,
-    format: Format,
-    n_features: int | None,
-    fail_under: float | None,
-) -> None:
-    if format == Format.table:
-        from streamr2.cli.report import print_tables
-
-        print_tables(card, n_features, degradations)
-    else:
-        (print_json if format == Format.json else print_csv)(pages(card, n_features))
-    if fail_under is not None:
-        failures = []
-        for (model, total), lacking in zip(card.totals().items(), card.unpredicted, strict=True):
-            if not total.r2 >= fail_under:
-                verdict = (
-                    "is undefined"
-                    if math.isnan(total.r2)
-                    else f"of {total.r2:.6g} is below {fail_under:g}"
-                )
-                failures.append(f"{model}: R² {verdict}")
-            elif lacking > MOST_UNPREDICTED * (total.n + lacking):
-                failures.append(
-                    f"{model}: {lacking:,} of the {total.n + lacking:,} rows with an actual value "
-                    "lack a prediction"
-                )
-        for failure in failures:
-            typer.echo(printable(f"streamr2: {failure}"), err=True)
-        raise typer.Exit(1 if failures else 0)

@@ -5,7 +5,7 @@ from pathlib import Path
 from streamr2.accumulators.shards import Shards, shard_states
 from streamr2.cli.usage import print_notes
 from streamr2.evaluation.files.sources import expand
-from streamr2.evaluation.scorecard import Scorecard
+from streamr2.evaluation.scorecard import Scorecard, sums_of
 from streamr2.kernel.state_array import StateArray
 from streamr2.saving.files import load
 
@@ -42,7 +42,7 @@ def _twins(shards: Shards) -> list[str]:
     """One file saved under two spellings of its path is two shards, and most likely a mistake."""
     first_with: dict[bytes, object] = {}
     for name, card in shard_states(shards).items():
-        totals = card.totals().values()
+        totals = sums_of(card).totals().values()
         twin = first_with.setdefault(
             b"".join(StateArray.of(total).records.tobytes() for total in totals), name
         )

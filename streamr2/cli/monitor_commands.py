@@ -2,20 +2,26 @@
 
 import signal
 from contextlib import ExitStack, closing
+from datetime import datetime
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import streamr2
+from streamr2.cli.finishing import check_figure, finish
 from streamr2.cli.usage import (
     Database,
     Decimal,
     Encoding,
+    Every,
     Files,
+    Format,
+    FormatOption,
     Missing,
     NoHeader,
     Order,
+    Plot,
     Quote,
     Separator,
     Sheet,
@@ -29,6 +35,7 @@ from streamr2.cli.usage import (
     file_request,
     print_notes,
 )
+from streamr2.evaluation.scorecard import sums_of
 
 Model = Annotated[str, Argument(metavar="MODEL")]
 
@@ -68,7 +75,7 @@ def record(
     with clear_errors(), ExitStack() as cleanup:
         import numpy as np
 
-        from streamr2.cli.scoring import BATCH, with_progress
+        from streamr2.evaluation.engines.paths import BATCH, with_progress
         from streamr2.evaluation.files.reader import Reader, gathered
         from streamr2.evaluation.files.sources import find_sources
         from streamr2.monitor.loading import Outcome, load
@@ -120,6 +127,43 @@ def record(
             f"{sum(total):,} rows: {total.paired:,} paired, {total.waiting:,} waiting, "
             f"{total.refused:,} refused{empty}"
         )
+
+
+def report(
+    database: Database,
+    model: Annotated[str | None, Option(metavar="NAME", help="One model, if not all.")] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A dimension of the segments. Repeatable.")
+    ] = None,
+    every: Every = None,
+    since: Annotated[
+        str | None, Option(metavar="TIME", help="An ISO time, or a duration back, such as 7d.")
+    ] = None,
+    format: FormatOption = Format.table,
+    plot: Plot = None,
+) -> None:
+    """Print a monitor's scores by segment and period.
+
+    \b
+    Example:
+      streamr2 report eta.db --by city --since 7d --plot week.png
+    """
+    with clear_errors():
+        from streamr2.monitor.opening import open_to_read
+        from streamr2.monitor.reading import MonitorReader
+
+        check_figure(plot)
+        start: object = since
+        if since and not since.strip().endswith(tuple("dhms")):
+            try:
+                start = datetime.fromisoformat(since)
+            except ValueError:
+                raise ValueError(
+                    f"--since is {since!r}; give the likes of 2024-01-31 or 7d"
+                ) from None
+        with closing(MonitorReader(open_to_read(database))) as reading:
+            card = reading.scorecard(model, by, every, start)
+        finish(sums_of(card), format, plot)
 
 
 def status(

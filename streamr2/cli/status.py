@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from rich.table import Table
 
 from streamr2.cli import records
-from streamr2.cli.report import TITLES, number, plain_console
-from streamr2.inputs.text import label, printable
+from streamr2.cli.report import plain_console
+from streamr2.inputs.text import TITLES, label, number, printable
 from streamr2.monitor.verdicts.health import ALARMS
 from streamr2.monitor.verdicts.report import Report
 

@@ -51,6 +51,10 @@ Database = Annotated[str, Argument(metavar="MONITOR", help="A file, or a postgre
 Window = Annotated[
     str | None, Option(metavar="1h", help="Judge this one window, not 1, 6 and 24 hours.")
 ]
+Every = Annotated[
+    str | None, Option(metavar="1d", help="Score each period: 5m, 1h, 7d... or 1w, 1mo, 1q, 1y.")
+]
+Plot = Annotated[Path | None, Option(metavar="OUT.png", help="Draw a figure, as PNG or SVG.")]
 FailUnder = Annotated[
     float | None, Option(metavar="R2", help="Exit 1 if a model's overall R² is lower or undefined.")
 ]

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from streamr2.accumulators.accumulator import Accumulator
 from streamr2.evaluation.sample import Sample
-from streamr2.evaluation.scorecard import Scorecard
+from streamr2.evaluation.sums import Sums
 from streamr2.evaluation.verdicts import Degradations
 from streamr2.inputs.keys import natural
 from streamr2.inputs.text import label, shortened
@@ -47,23 +47,30 @@ class ShownFigure(Figure):
         return image.getvalue()
 
 
-def draw(card: Scorecard, sample: Sample, degradations: Degradations) -> Figure:
+def draw(sums: Sums, degradations: Degradations | None = None) -> Figure:
+    options, sample = sums.options, sums.sample
     with matplotlib.rc_context(STYLE):
-        figure = ShownFigure(figsize=(12, 7.5), dpi=110, layout="constrained")
-        (a, b), (c, d) = figure.subplots(2, 2, width_ratios=[3, 2])
-        over_time(a, card, sample)
-        against_actual(b, card, sample)
-        breakdown(c, card, degradations)
-        losses(d, card)
-        if card.columns.every or not (card.columns.by or card.columns.time):
-            limits = [*a.get_xlim(), *c.get_xlim()]
-            for axes in (a, c):
-                axes.set_xlim(min(limits), max(limits))
-        names = [card.columns.true, *card.cells]
-        colours = ["black", *map(colour, range(len(card.cells)))]
+        figure = ShownFigure(figsize=(12, 7.5 if sample else 4.2), dpi=110, layout="constrained")
+        *upper, (c, d) = figure.subplots(1 + bool(sample), 2, width_ratios=[3, 2], squeeze=False)
+        breakdown(c, sums, degradations or Degradations(sums))
+        losses(d, sums)
+        if sample:
+            ((a, b),) = upper
+            over_time(a, sums, sample)
+            against_actual(b, sums, sample)
+            if options.every or not (options.by or options.time):
+                limits = [*a.get_xlim(), *c.get_xlim()]
+                for axes in (a, c):
+                    axes.set_xlim(min(limits), max(limits))
+        names = [sums.options.true, *sums.cells]
+        colours = ["black", *map(colour, range(len(sums.cells)))]
         handles = [Line2D([], [], color=c, linewidth=3) for c in colours]
+        shown = slice(0 if sample else 1, None)
         figure.legend(
-            handles, map(name, names), loc="outside upper center", ncols=min(6, len(names))
+            handles[shown],
+            map(name, names[shown]),
+            loc="outside upper center",
+            ncols=min(6, len(names)),
         )
     return figure
 
@@ -74,7 +81,8 @@ def colour(model: int) -> str:
 
 def name(key: object) -> str:
     """Short, and never taken for mathtext."""
-    return shortened(label(key), 20).replace("$", r"\$")
+    text = ", ".join(map(label, key)) if isinstance(key, tuple) else label(key)
+    return shortened(text, 20).replace("$", r"\$")
 
 
 def as_dates(axes: Axes, seconds: Any) -> Any:
@@ -87,15 +95,15 @@ def as_dates(axes: Axes, seconds: Any) -> Any:
     return (np.clip(seconds, -3e10, 2e11) * 1000).astype("M8[ms]")
 
 
-def over_time(axes: Axes, card: Scorecard, sample: Sample) -> None:
+def over_time(axes: Axes, sums: Sums, sample: Sample) -> None:
     _, place, actual, *predictions = sample.rows[np.argsort(sample.rows[:, 1], kind="stable")].T
     # Lines would join rows that are not neighbours.
     joined = len(place) > sample.seen / 2 and len(np.unique(place)) == len(place) > 1
     joined = joined and np.abs(np.diff(actual)).mean() < 0.8 * actual.std()  # else a thicket
     dots = {"linestyle": "", "marker": ".", "markersize": 2.5 if len(place) > 200 else 8}
     look: Any = {"linewidth": 0.8} if joined else dots
-    axes.set(xlabel="row", ylabel=name(card.columns.true))
-    if card.columns.time:
+    axes.set(xlabel="row", ylabel=name(sums.options.true))
+    if sums.options.time:
         place = as_dates(axes, place)
     for i, predicted in enumerate(predictions):
         axes.plot(place, predicted, color=colour(i), alpha=0.8, **look)
@@ -104,9 +112,9 @@ def over_time(axes: Axes, card: Scorecard, sample: Sample) -> None:
     axes.set_title(f"Actual and predicted{shown}")
 
 
-def against_actual(axes: Axes, card: Scorecard, sample: Sample) -> None:
+def against_actual(axes: Axes, sums: Sums, sample: Sample) -> None:
     _, _, actual, *predictions = sample.rows.T
-    for i, (predicted, total) in enumerate(zip(predictions, card.totals().values(), strict=True)):
+    for i, (predicted, total) in enumerate(zip(predictions, sums.totals().values(), strict=True)):
         size = 7 if len(actual) > 200 else 20
         axes.scatter(actual, predicted, s=size, color=colour(i), alpha=0.35, linewidths=0)
         why, known = total.diagnose(), predicted[np.isfinite(predicted)]
@@ -127,34 +135,42 @@ def against_actual(axes: Axes, card: Scorecard, sample: Sample) -> None:
     axes.legend(keys, ["perfect", "best offset and gain"], loc="upper left")
 
 
-def breakdown_series(axes: Axes, card: Scorecard) -> tuple[list[Any], Any, list[list[Accumulator]]]:
+def breakdown_series(axes: Axes, sums: Sums) -> tuple[list[Any], Any, list[list[Accumulator]]]:
     """The keys, their places on the axis, and each model's states.
 
     By period if there are periods, else by group, else by stretch of rows.
     """
-    every, by = card.columns.every, card.columns.by
-    axes.set_title(f"R² and r² per {every or (name(by) if by else 'stretch of rows')}")
+    every, by = sums.options.every, sums.options.by
+    axes.set_title(f"R² and r² per {every or (name(tuple(by)) if by else 'stretch of rows')}")
     if not (every or by):
-        series = [card.stretches.series(i) for i in range(len(card.cells))]
+        series = [sums.stretches.series(i) for i in range(len(sums.cells))]
+        if not series[0]:  # an engine's or a monitor's rows have no order
+            axes.set_title("R² and r²")
+            axes.set_xticks([0], ["all rows"])
+            return [], np.zeros(1), [[total] for total in sums.totals().values()]
         sizes = np.array([state.n + state.n_skipped for state in series[0]])
         axes.set_xlabel("row")
         return [], sizes.cumsum() - sizes / 2, series
-    margins = [card.margin(model, 1 if every else 0) for model in card.cells]
-    keys = sorted((key for key in margins[0] if key is not None or not every), key=natural)
+    margins = [sums.margin(model, bool(every)) for model in sums.cells]
+    known = {key for margin in margins for key in margin if key is not None or not every}
+    keys, empty = sorted(known, key=natural), Accumulator()
     if every:
         places = as_dates(axes, np.array([key.timestamp() for key in keys]))
     else:
         if len(keys) > MOST_GROUPS:
             axes.set_xlabel(f"the {MOST_GROUPS} lowest of {len(keys):,} groups")
-            keys = [keys[i] for i in np.argsort([margins[0][k].r2 for k in keys])[:MOST_GROUPS]]
+            keys = [
+                keys[i]
+                for i in np.argsort([margins[0].get(k, empty).r2 for k in keys])[:MOST_GROUPS]
+            ]
         places = np.arange(len(keys))
         axes.set_xticks(places, map(name, keys), rotation=45, ha="right", rotation_mode="anchor")
-    return keys, places, [[margin[key] for key in keys] for margin in margins]
+    return keys, places, [[margin.get(key, empty) for key in keys] for margin in margins]
 
 
-def breakdown(axes: Axes, card: Scorecard, degradations: Degradations) -> None:
-    keys, places, series = breakdown_series(axes, card)
-    joined = card.columns.every or not card.columns.by  # groups have no order
+def breakdown(axes: Axes, sums: Sums, degradations: Degradations) -> None:
+    keys, places, series = breakdown_series(axes, sums)
+    joined = sums.options.every or not sums.options.by  # groups have no order
     size = 4 if len(places) <= 100 else 1.5
     looks: dict[str, Any] = {
         "R²": {"marker": "o", "markersize": size, "linestyle": "-" if joined else ""},
@@ -163,13 +179,13 @@ def breakdown(axes: Axes, card: Scorecard, degradations: Degradations) -> None:
         "MSE degraded": DEGRADED,
     }
     used = set()
-    for i, (model, states) in enumerate(zip(card.cells, series, strict=True)):
+    for i, (model, states) in enumerate(zip(sums.cells, series, strict=True)):
         r2, own = np.array([state.r2 for state in states]), {"color": colour(i), "linewidth": 1}
         drawn = np.maximum(r2, FLOOR)
         axes.plot(places, [state.pearson_r2 for state in states], **own | looks["r²"])
         axes.plot(places, drawn, markevery=list(r2 >= FLOOR), **own | looks["R²"])
         flagged = np.array(
-            [bool(card.columns.every and degradations.cause(model, key)) for key in keys]
+            [bool(sums.options.every and degradations.cause(model, key)) for key in keys]
         )
         for mark, where in (("R² below −1", r2 < FLOOR), ("MSE degraded", flagged)):
             if where.any():
@@ -180,8 +196,8 @@ def breakdown(axes: Axes, card: Scorecard, degradations: Degradations) -> None:
     axes.legend(handles, shown, ncols=4, **ABOVE)
 
 
-def losses(axes: Axes, card: Scorecard) -> None:
-    diagnoses = [total.diagnose() for total in card.totals().values()]
+def losses(axes: Axes, sums: Sums) -> None:
+    diagnoses = [total.diagnose() for total in sums.totals().values()]
     places, left = np.arange(len(diagnoses)), np.zeros(len(diagnoses))
     for cause, shade in LOSSES.items():
         widths = np.nan_to_num([getattr(why, f"{cause}_loss") for why in diagnoses], posinf=0)
@@ -189,7 +205,7 @@ def losses(axes: Axes, card: Scorecard) -> None:
         left = left + widths
     scores = ["R² undefined" if np.isnan(why.r2) else f"R² {why.r2:.4g}" for why in diagnoses]
     axes.bar_label(bars, scores, padding=4)
-    axes.set_yticks(places, map(name, card.cells))
+    axes.set_yticks(places, map(name, sums.cells))
     margin = max(0.5, (4 - len(places)) / 2)
     axes.set(
         xlim=(0, 1.25 * left.max() or 1), ylim=(len(places) - 1 + margin, -margin), xlabel="1 − R²"

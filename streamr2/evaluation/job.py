@@ -1,44 +1,39 @@
 """What to score in a table, and the scoring of its pieces."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from numbers import Number
 from types import NoneType
 from typing import Any, NamedTuple
 
-from streamr2.accumulators.accumulator import Accumulator
-from streamr2.accumulators.container import absorb
-from streamr2.accumulators.grouped import Grouped
-from streamr2.accumulators.summing import summarise_groups
-from streamr2.inputs.batch import Batch
-from streamr2.inputs.columns import as_column
+import numpy as np
+
+from streamr2.evaluation.options import LogBatch, Options
+from streamr2.evaluation.progress import Progress
+from streamr2.evaluation.sample import Sample
+from streamr2.evaluation.scorecard import Scorecard
+from streamr2.evaluation.sums import Sums
+from streamr2.inputs.columns import Floats, as_column, as_floats
 from streamr2.inputs.errors import InputError
-from streamr2.inputs.key_columns import Codes, combine, number_keys
 from streamr2.inputs.scalars import NanPolicy, omits
+from streamr2.inputs.times import EARLIEST, LATEST, checked_seconds, column_seconds
+from streamr2.kernel.threads import spans
 
 NAME_TYPES = (str, bytes, Number, date, tuple, NoneType)  # pandas takes all of these
+MOST_ROWS = 1 << 22  # at once, so that memory follows the cells
 
 
 class Job(NamedTuple):
     """What to score. Engines send it to their workers."""
 
-    y_true: str
-    y_pred: str
-    weight: str | None
-    by: str | list[str] | None
+    options: Options  # in which a column goes by its name as text
+    columns: dict[str, Any]  # from that text to the table's own name
     nan_policy: NanPolicy
+    follows_order: bool = True  # for intervals and the figure
 
-    def names(self, available: Iterable[Any]) -> list[str]:
+    def names(self, available: Iterable[Any]) -> list[Any]:
         """The columns to read, each once."""
-        keys = self.by if isinstance(self.by, list) else [self.by]
-        wanted = [self.y_true, self.y_pred, self.weight, *keys]
-        for name in wanted:
-            if not isinstance(name, NAME_TYPES):
-                raise TypeError(
-                    f"score_table takes one name for each column, not a {type(name).__name__}; "
-                    "add it to the table as a column, or give score() the columns themselves"
-                )
-        names, available = [n for n in dict.fromkeys(wanted) if n is not None], list(available)
+        names, available = list(dict.fromkeys(self.columns.values())), list(available)
         for name in names:
             if available.count(name) != 1:
                 fault = "several columns" if name in available else "no column"
@@ -47,43 +42,86 @@ class Job(NamedTuple):
                 )
         return names
 
-    def empty(self) -> Any:
-        return (Accumulator if self.by is None else Grouped)(nan_policy=self.nan_policy)
+    def empty(self) -> Scorecard:
+        return Scorecard(Sums(self.options, self.nan_policy))
 
-    def score(self, pieces: Iterable[Any]) -> Any:
-        """Each piece gives its columns by name."""
-        state, first = self.empty(), 0
+    def score(self, pieces: Iterable[Any], rows: int | None = None) -> Scorecard:
+        """Each piece gives its columns by name. With `rows`, a long run shows its progress."""
+        return self.summed(self._batches(pieces), rows)
+
+    def summed(
+        self, batches: Iterable[LogBatch], rows: int | None = None, sample: Sample | None = None
+    ) -> Scorecard:
+        sums, first = Sums(self.options, self.nan_policy), 0
+        sums.sample = sample or (Sample(len(self.options.pred)) if self.follows_order else None)
+        try:
+            with Progress(rows) as progress:
+                for batch in batches:
+                    sums.add(self._with_times_checked(batch), self.follows_order)
+                    if sums.sample:
+                        sums.sample.add(batch)
+                    progress.show(first := first + len(batch.y_true))
+        except InputError as error:
+            row = None if error.row is None else first + error.row
+            column = self.columns.get(error.column, error.column)
+            raise InputError(column, row, error.cause, in_table=True) from None
+        return Scorecard(sums)
+
+    def _batches(self, pieces: Iterable[Any]) -> Iterator[LogBatch]:
         for piece in pieces:
-            rows = (
-                piece[self.y_true],
-                piece[self.y_pred],
-                None if self.weight is None else piece[self.weight],
+            whole = {text: as_column(piece[name], text) for text, name in self.columns.items()}
+            length = len(whole[self.options.true])
+            if length <= MOST_ROWS:  # slicing a dataframe's column is slow
+                yield self._batch(whole)
+                continue
+            for start, stop in spans(0, length, MOST_ROWS // 2):
+                yield self._batch({text: column[start:stop] for text, column in whole.items()})
+
+    def _batch(self, columns: dict[str, Any]) -> LogBatch:
+        def floats(name: str) -> Floats:
+            return as_floats(columns[name], name, 0)
+
+        true, _, weight, by, time, *_ = self.options
+        return LogBatch(
+            floats(true),
+            list(map(floats, self.options.predicted())),
+            None if weight is None else floats(weight),
+            [columns[name] for name in by],
+            None if time is None else column_seconds(columns[time], 0, time),
+        )
+
+    def _with_times_checked(self, batch: LogBatch) -> LogBatch:
+        seconds, omit = batch.seconds, omits(self.nan_policy)
+        if seconds is None or EARLIEST <= seconds.min(initial=0) <= seconds.max(initial=0) < LATEST:
+            return batch
+        timed = (seconds >= EARLIEST) & (seconds < LATEST)
+        excused = timed | (np.isnan(seconds) & omit)
+        if batch.weight is not None:
+            excused |= batch.weight == 0
+        for row in np.flatnonzero(~excused)[:1].tolist():
+            checked_seconds(seconds[row], self.options.time or "", omit, row)
+        return batch._replace(seconds=np.where(timed, seconds, np.nan))
+
+
+class Names:
+    """Collects a job's columns, and gives each its name as text."""
+
+    def __init__(self) -> None:
+        self.columns: dict[str, Any] = {}
+
+    def of(self, name: Any) -> str:
+        if not isinstance(name, NAME_TYPES):
+            raise TypeError(
+                f"a table is scored by one name for each column, not a {type(name).__name__}; "
+                "add it to the table as a column, or give score() the columns themselves"
             )
-            keys, codes = self._numbered(piece, first)
-            try:
-                if codes is None:
-                    state.update_many(*rows)
-                else:
-                    batch = Batch(*rows, omits(self.nan_policy))
-                    absorb(state, keys, summarise_groups(batch, codes, len(keys)))
-            except InputError as error:
-                names = {"y_true": self.y_true, "y_pred": self.y_pred, "weight": self.weight}
-                raise _in_table(error, names[error.column], first) from None
-            first += len(rows[0])
-        return state
+        text = str(name)
+        while self.columns.setdefault(text, name) != name:  # as 1 beside "1"
+            text += "'"
+        return text
 
-    def _numbered(self, piece: Any, first: int) -> tuple[list[Any], Codes | None]:
-        if self.by is None:
-            return [], None
-        parts = []
-        for name in self.by if isinstance(self.by, list) else [self.by]:
-            try:
-                parts.append(number_keys(as_column(piece[name], "keys")))
-            except InputError as error:
-                raise _in_table(error, name, first) from None
-        return combine(parts) if isinstance(self.by, list) else parts[0]
+    def if_any(self, name: Any) -> str | None:
+        return None if name is None else self.of(name)
 
-
-def _in_table(error: InputError, column: object, first: int) -> InputError:
-    row = None if error.row is None else first + error.row
-    return InputError(column, row, error.cause, in_table=True)
+    def several(self, names: Sequence[Any] | Any) -> list[str]:
+        return list(map(self.of, names if isinstance(names, list | tuple) else [names]))

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from streamr2.evaluation.scorecard import LogBatch
+from streamr2.evaluation.options import LogBatch
 
 SIZE = 3000
+CANDIDATES = 4 * SIZE  # the rows that get a ticket at all, since some will lack a value
 
 
 class Sample:
@@ -18,15 +19,17 @@ class Sample:
         self.seen = 0
 
     def add(self, batch: LogBatch) -> None:
-        count = len(batch.y_true)
-        tickets = np.random.default_rng(self.seen).random(count)
-        place = self.seen + np.arange(1.0, count + 1) if batch.seconds is None else batch.seconds
+        count, first = len(batch.y_true), self.seen
+        random = np.random.default_rng(first)
         self.seen += count
-        wanted = np.isfinite(batch.y_true) & np.isfinite(place)
+        share = min(1, CANDIDATES / max(1, self.seen))
+        rows = np.sort(random.choice(count, random.binomial(count, share), replace=False))
+        tickets, actual = share * random.random(len(rows)), batch.y_true[rows]
+        place = first + 1.0 + rows if batch.seconds is None else batch.seconds[rows]
+        wanted = np.isfinite(actual) & np.isfinite(place)
         if batch.weight is not None:
-            wanted &= batch.weight > 0
-        if len(self.rows) == SIZE:
-            wanted &= tickets < self.rows[:, 0].max()
-        new = np.column_stack([c[wanted] for c in (tickets, place, batch.y_true, *batch.y_preds)])
-        rows = np.concatenate([self.rows, new])
-        self.rows = rows[np.sort(np.argsort(rows[:, 0])[:SIZE])]
+            wanted &= batch.weight[rows] > 0
+        predictions = (y_pred[rows] for y_pred in batch.y_preds)
+        new = np.column_stack([tickets, place, actual, *predictions])[wanted, : self.rows.shape[1]]
+        kept = np.concatenate([self.rows, new])
+        self.rows = kept[np.sort(np.argsort(kept[:, 0])[:SIZE])]

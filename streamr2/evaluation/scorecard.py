@@ -1,157 +1,161 @@
-"""Several models scored on one log, by group and period: what the command line keeps."""
+"""Several models scored on one log, by group and period."""
 
-import operator
-from datetime import UTC, datetime
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from datetime import datetime
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Self, final
 
 import numpy as np
 
-from streamr2.accumulators.accumulator import Accumulator
-from streamr2.accumulators.container import absorb, keys_and_states
-from streamr2.accumulators.grouped import Grouped, grouped_of
+from streamr2.accumulators.container import keys_and_states
+from streamr2.accumulators.errors import Errors
+from streamr2.accumulators.grouped import Grouped
 from streamr2.accumulators.mergeable import Mergeable, check_settings
 from streamr2.accumulators.scores import scores_shown
-from streamr2.accumulators.stores.table import merge_tables
-from streamr2.accumulators.summing import summarise_batch, summarise_groups
+from streamr2.evaluation import display, results
+from streamr2.evaluation.options import Options
 from streamr2.evaluation.stretches import Stretches
-from streamr2.inputs.batch import Batch
-from streamr2.inputs.columns import Floats
-from streamr2.inputs.durations import duration_seconds
-from streamr2.inputs.grid import Grid
-from streamr2.inputs.key_columns import combine, number_keys
+from streamr2.evaluation.sums import Sums
+from streamr2.inputs.extras import require
 from streamr2.saving.layouts import Fields
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-class Columns(NamedTuple):
-    """What was scored. Scorecards merge only if they agree on all of it."""
-
-    true: str
-    pred: list[str]
-    weight: str | None
-    by: str | None
-    time: str | None
-    every: str | None
-    missing: list[str]
-
-    def numeric(self) -> list[str]:
-        return list(dict.fromkeys(name for name in (self.true, *self.pred, self.weight) if name))
-
-    def names(self) -> list[str]:
-        return list(dict.fromkeys([*self.numeric(), *filter(None, (self.by, self.time))]))
+LATER_OPTIONS = ("tz", "baseline", "metrics")  # than version 1 of the saved form
 
 
-class LogBatch(NamedTuple):
-    y_true: Floats
-    y_preds: list[Floats]
-    weight: Floats | None
-    groups: Any
-    seconds: Floats | None
-
-
+@final
 class Scorecard(Mergeable, saved_as="Scorecard"):
-    """`cells[model]` is keyed by (group, period start); None stands for what is absent."""
+    """Each model's metrics in each cell of the keys and periods. `evaluate` makes one.
 
-    def __init__(self, columns: Columns) -> None:
-        self.columns = columns
-        self.cells = {model: Grouped(nan_policy="omit") for model in columns.pred}
-        self.stretches = Stretches(len(columns.pred))
-        self.unpredicted = [0] * len(columns.pred)  # rows that have an actual value, by model
+    It merges and saves, prints as a table, and shows as one in a notebook.
+    """
 
-    def add(self, batch: LogBatch) -> None:
-        y_true, weight = batch.y_true, batch.weight
-        if batch.seconds is not None and self.columns.every:  # a row needs its period
-            y_true = np.where(np.isfinite(batch.seconds), y_true, np.nan)
-        keys, codes = self._number_cells(batch)
-        for cells, y_pred in zip(self.cells.values(), batch.y_preds, strict=True):
-            rows = Batch(y_true, y_pred, weight, omit=True)
-            if codes is None:
-                absorb(cells, keys, summarise_batch(rows).merged())
-            else:
-                absorb(cells, keys, summarise_groups(rows, codes, len(keys)))
-        self.stretches.add(y_true, batch.y_preds, weight)
-        for model, y_pred in enumerate(batch.y_preds):
-            if (gaps := np.isnan(y_pred)).any():
-                gaps &= ~np.isnan(y_true) & (weight is None or weight > 0)
-                self.unpredicted[model] += int(gaps.sum())
+    def __init__(self, sums: Sums) -> None:
+        self._sums = sums
 
-    def _number_cells(self, batch: LogBatch) -> tuple[list[Any], Any]:
-        groups, codes = ([None], None) if batch.groups is None else number_keys(batch.groups)
-        if batch.seconds is None or not self.columns.every:
-            return [(group, None) for group in groups], codes
-        grid, timed = Grid(self.columns.every), np.isfinite(batch.seconds)
-        buckets = np.where(timed, grid.buckets(np.where(timed, batch.seconds, 0)), np.nan)
-        numbers, period_codes = number_keys(buckets)
-        starts = [None if number is None else grid.start(number) for number in numbers]
-        if codes is None:
-            return [(None, start) for start in starts], period_codes
-        return combine([(groups, codes), (starts, period_codes)])
+    def to_columns(self) -> dict[str, Any]:
+        """A row for each model and cell, in order, as columns ready for a dataframe."""
+        return results.columns(self._sums)
 
-    def totals(self) -> dict[str, Accumulator]:
-        return {model: cells.total() for model, cells in self.cells.items()}
+    def rollup(self, keys: str | Sequence[str]) -> "Scorecard":
+        """A Scorecard with only these keys, "period" being one. With none, it is overall."""
+        options, wanted = self._sums.options, [keys] if isinstance(keys, str) else list(keys)
+        places = {name: place for place, name in enumerate(options.by)}
+        places |= {name: place for place, name in enumerate(options.key_names())}
+        places |= {"period": -1} if options.every else {}
+        for name in wanted:
+            if name not in places:
+                raise ValueError(f"the scorecard has no key {name!r}; its keys are {list(places)}")
+        kept = list(dict.fromkeys(places[name] for name in wanted))
+        return Scorecard(self._sums.rolled_up([p for p in kept if p >= 0], -1 in kept))
 
-    def margin(self, model: str, axis: int) -> Grouped:
-        """A model's cells merged by group (axis 0) or by period (axis 1)."""
-        keys, states = keys_and_states(self.cells[model])
-        return grouped_of([key[axis] for key in keys], states)
+    def average(self, metric: str) -> dict[str, float]:
+        """By model, the plain mean over the cells in which the metric is defined."""
+        averages = {}
+        for model, cells in self._sums.cells.items():
+            values = results.metric(self._sums, model, metric, *keys_and_states(cells))
+            defined = values[~np.isnan(values)]
+            averages[model] = float(defined.mean()) if len(defined) else np.nan
+        return averages
+
+    def plot(self) -> "Figure":
+        """The command line's figure. A merged, loaded or engine's scorecard has no points."""
+        require("cli", "matplotlib")
+        return import_module("streamr2.evaluation.figure").draw(self._sums)  # type: ignore[no-any-return]
 
     def __check_merge__(self, other: Self) -> None:
-        check_settings(self._settings(), other._settings())
-
-    def _settings(self) -> Fields:
-        return {f"--{name}": value for name, value in self.columns._asdict().items()}
+        ours, theirs = (
+            {f"--{n}": v for n, v in c._sums.options._asdict().items()} for c in (self, other)
+        )
+        check_settings(ours, theirs)
 
     def __merge__(self, other: Self) -> None:
-        stretches = self.stretches.followed_by(other.stretches.states)
-        unpredicted = list(map(operator.add, self.unpredicted, other.unpredicted))
-        merge_tables(list(self.cells.values()), list(other.cells.values()))
-        self.stretches.states, self.unpredicted = stretches, unpredicted
+        self._sums.merge(other._sums)
 
     def __same_rows__(self, other: Self) -> bool:
-        return all(cells.__same_rows__(other.cells[model]) for model, cells in self.cells.items())
+        pairs = zip(self._sums.tables(), other._sums.tables(), strict=True)
+        return all(ours.__same_rows__(theirs) for ours, theirs in pairs)
 
     def __copy__(self) -> Self:
-        twin = type(self)(self.columns)
+        twin = type(self)(Sums(self._sums.options, self._sums.nan_policy))
         twin.__merge__(self)
         return twin
 
     def __getstate__(self) -> Fields:
-        return {
-            "nan_policy": "omit",
-            "columns": self.columns._asdict(),
-            "cells": tuple(self.cells.values()),
-            "stretches": self.stretches.states,
-            "unpredicted": self.unpredicted if any(self.unpredicted) else None,
+        sums, columns = self._sums, self._sums.options._asdict()
+        later = {name: columns.pop(name) for name in LATER_OPTIONS}
+        by = columns["by"]
+        is_old = later == Options._field_defaults and len(by) < 2 and not any(sums.unpredicted)
+        errors = [
+            found.get(key) or Errors(nan_policy="omit")
+            for model, found in sums.errors.items()
+            for key in sums.cells[model]
+        ]
+        added = {
+            "options": later,
+            "unpredicted": sums.unpredicted,
+            "shared": [table for pair in sums.shared.values() for table in pair],
+            "errors": errors,
         }
+        return {
+            "nan_policy": sums.nan_policy,
+            "columns": columns | {"by": by if len(by) > 1 else next(iter(by), None)},
+            "cells": tuple(sums.cells.values()),
+            "stretches": sums.stretches.states,
+        } | (dict.fromkeys(added) if is_old else added)
 
     def __setstate__(self, fields: Fields) -> None:
-        columns = Columns(**fields["columns"])
-        texts = [columns.true, *columns.pred, *columns.missing]
-        texts += [name for name in (columns.weight, columns.by, columns.time) if name is not None]
-        if not columns.pred or type(columns.pred) is not list or set(map(type, texts)) != {str}:
-            raise ValueError("its columns are not names")
-        if columns.every is not None:
-            duration_seconds(columns.every, "its period")
-        cells = fields["cells"]
-        if not all(type(g) is Grouped and all(map(_is_cell, g)) for g in cells):
-            raise ValueError("its cells are not keyed by group and period")
-        self.cells = dict(zip(columns.pred, cells, strict=True))
-        self.unpredicted = fields["unpredicted"] or [0] * len(cells)
-        if [type(count) for count in self.unpredicted] != [int] * len(cells):
+        options = _checked_options(fields["columns"], fields["options"] or {})
+        self._sums = sums = Sums(options, fields["nan_policy"])
+        cells, shared, errors = (list(fields[n] or ()) for n in ("cells", "shared", "errors"))
+        width = max(1, len(options.by)) + 1
+        for table in cells + shared:
+            if type(table) is not Grouped or not all(_is_cell(key, width) for key in table):
+                raise ValueError("its cells are not keyed by group and period")
+        sums.cells = dict(zip(options.pred, cells, strict=True))
+        pairs = zip(shared[::2], shared[1::2], strict=True)
+        sums.shared = dict(zip(sums.shared, pairs, strict=True))
+        places = ((model, key) for model in sums.errors for key in sums.cells[model])
+        for (model, key), state in zip(places, errors, strict=True):
+            if type(state) is not Errors:
+                raise ValueError("its errors are of another type")
+            sums.errors[model][key] = state
+        sums.unpredicted = fields["unpredicted"] or sums.unpredicted
+        if [type(count) for count in sums.unpredicted] != [int] * len(cells):
             raise ValueError("its counts do not match its models")
-        if len(self.cells) != len(cells):
-            raise ValueError("a model stands twice")
-        self.columns, self.stretches = columns, Stretches(len(cells), fields["stretches"])
+        sums.stretches = Stretches(len(cells), fields["stretches"])
+
+    def __str__(self) -> str:
+        return display.as_text(self._sums)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self._sums)
 
     def __repr__(self) -> str:
-        return "; ".join(
-            f"{model}: {scores_shown(total)}" for model, total in self.totals().items()
-        )
+        totals = (f"{m}: {scores_shown(total)}" for m, total in self._sums.totals().items())
+        return f"Scorecard({'; '.join(totals)})"
 
 
-def _is_cell(key: object) -> bool:
-    match key:
-        case (str() | None, None):
-            return True
-        case (str() | None, datetime(tzinfo=zone)):
-            return zone == UTC
-    return False
+def sums_of(card: Scorecard) -> Sums:
+    return card._sums
+
+
+def _checked_options(columns: Fields, later: Fields) -> Options:
+    by = columns["by"]
+    by = by if type(by) is list else [] if by is None else [by]
+    options = Options(**columns, **later)._replace(by=by)
+    lists = options.pred, options.by, options.missing, options.metrics or []
+    optional = options.weight, options.time, options.every, options.baseline
+    texts = [options.true, options.tz, *(name for name in optional if name is not None)]
+    if set(map(type, lists)) != {list} or set(map(type, sum(lists, texts))) != {str}:
+        raise ValueError("its columns are not names")
+    options._replace(by=[]).check()  # score_table's keys may repeat
+    return options
+
+
+def _is_cell(key: Any, width: int) -> bool:
+    if type(key) is not tuple or len(key) != width:
+        return False
+    return key[-1] is None or (type(key[-1]) is datetime and key[-1].tzinfo is not None)

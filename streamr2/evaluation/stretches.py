@@ -56,7 +56,10 @@ def _square(y_true: Floats, y_preds: list[Floats], weight: Floats | None) -> lis
     if len(own) == 1:
         return own
     shared = [
-        np.where(gap, np.nan, y_true) if gap.any() else None for gap in map(np.isnan, y_preds)
+        np.where(gap, np.nan, y_true)
+        if state["n_skipped"][0] and (gap := np.isnan(y_pred)).any()
+        else None
+        for state, y_pred in zip(own, y_preds, strict=True)
     ]
     return [
         state if true is None else summarise(true, y_pred, weight, True).merged()

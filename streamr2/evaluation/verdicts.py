@@ -9,10 +9,11 @@ import numpy as np
 
 from streamr2.accumulators.container import keys_and_states, states_at
 from streamr2.accumulators.timeline import Timeline, bucket_span, timeline_of
-from streamr2.evaluation.scorecard import Scorecard
+from streamr2.evaluation.sums import Sums
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.text import label, printable
 from streamr2.inputs.times import DAY
+from streamr2.inputs.zones import CALENDAR
 from streamr2.kernel.state_array import StateArray
 from streamr2.statistics.checks import Cause
 from streamr2.statistics.comparison import paired
@@ -25,19 +26,19 @@ MOST_DAYS = 1000  # or periods, if those are longer; the latest are checked
 MOST_NAMED = 5
 
 
-def r2_bounds(card: Scorecard, model: str) -> tuple[float, float]:
-    blocks = card.stretches.series(card.columns.pred.index(model))
+def r2_bounds(sums: Sums, model: str) -> tuple[float, float]:
+    blocks = sums.stretches.series(sums.options.pred.index(model))
     enough = sum(block.n for block in blocks) >= FEWEST_ROWS
     return interval(blocks) if enough else (math.nan, math.nan)
 
 
-def lead(card: Scorecard) -> str | None:
+def lead(sums: Sums) -> str | None:
     """Whether the best model is ahead of the next by more than noise."""
-    scores = {model: acc.r2 for model, acc in card.totals().items() if not math.isnan(acc.r2)}
+    scores = {model: acc.r2 for model, acc in sums.totals().items() if not math.isnan(acc.r2)}
     if len(scores) < 2:
         return None
     best, second = sorted(scores, key=scores.__getitem__, reverse=True)[:2]
-    pairs = card.stretches.pairs(*map(card.columns.pred.index, (best, second)))
+    pairs = sums.stretches.pairs(*map(sums.options.pred.index, (best, second)))
     a, b, rows = printable(best), printable(second), int(pairs[0]["n"].sum())
     if rows < FEWEST_ROWS or len(pairs[0]) < FEWEST_BLOCKS:
         return f"{a} and {b} share too few rows to tell a lead from noise."
@@ -54,15 +55,18 @@ def lead(card: Scorecard) -> str | None:
 class Degradations:
     """The periods that `check` finds degraded. The table, the summary and the figure share one."""
 
-    def __init__(self, card: Scorecard) -> None:
-        self._card = card
-        self._grid = Grid(card.columns.every or "1d")
+    def __init__(self, sums: Sums) -> None:
+        self._sums = sums
+        every = sums.options.every
+        # `check` needs periods of one length, which a calendar or a zone's clock does not give.
+        self._can_tell = every not in (None, *CALENDAR) and sums.options.tz == "UTC"
+        self._grid = Grid(every if every and self._can_tell else "1d")
         self._overall: dict[str, list[Incident]] = {}
 
     def overall(self, model: str) -> list[Incident]:
         """Over all groups together."""
-        if model not in self._overall and self._card.columns.every:
-            timeline = self._timeline(*keys_and_states(self._card.margin(model, 1)))
+        if model not in self._overall and self._can_tell:
+            timeline = self._timeline(*keys_and_states(self._sums.margin(model, True)))
             span, most = bucket_span(timeline), MOST_DAYS * max(1, DAY // self._grid.width)
             self._overall[model] = incidents(timeline, span[-most:]) if span else []
         return self._overall.get(model, [])
@@ -72,23 +76,24 @@ class Degradations:
 
     def of_cells(self, model: str, shown: list[Any]) -> dict[Any, Cause]:
         """Each against its own group's history."""
-        cells, timed = self._card.cells[model], [key for key in shown if key[1]]
-        if not self._card.columns.by:
+        cells, timed = self._sums.cells[model], [key for key in shown if key[-1] and self._can_tell]
+        if not self._sums.options.by:
             return {key: cause for key in timed if (cause := self.cause(model, key[1]))}
-        series: dict[Any, list[Any]] = {group: [] for group, _ in timed}
+        series: dict[Any, list[Any]] = {key[:-1]: [] for key in timed}
         for key in cells:
-            if key[0] in series:
-                series[key[0]].append(key)
+            if key[:-1] in series:
+                series[key[:-1]].append(key)
         lines = {
-            g: self._timeline([k[1] for k in keys], states_at(cells, keys))
+            g: self._timeline([k[-1] for k in keys], states_at(cells, keys))
             for g, keys in series.items()
         }
         found = {}
-        for group, start in timed:
+        for key in timed:
+            group, start = key[:-1], key[-1]
             bucket = self._grid.stop(start)
             # An alarm can come up to a day after what caused it.
             stop = min(bucket + 1 + DAY // self._grid.width, bucket_span(lines[group]).stop)
-            found[group, start] = _cause_at(
+            found[key] = _cause_at(
                 incidents(lines[group], range(bucket, max(stop, bucket + 1))), bucket
             )
         return {key: cause for key, cause in found.items() if cause}

@@ -73,12 +73,12 @@ def _number(piece: Any, codes: Codes, first: int) -> Sequence[Any]:
     piece = adapter_for(piece).keys(piece)
     if isinstance(piece, Factorized):
         return _renumber(*piece, codes)
-    if type(piece) is np.ndarray and piece.dtype.kind in "biufM" and piece.itemsize <= 8:
+    if type(piece) is np.ndarray and piece.dtype.kind in "biufMm" and piece.itemsize <= 8:
         # Equal bits are equal keys.
         bits = piece.view(f"i{piece.itemsize}")
         distinct = number_integers(lambda a, b: np.require(bits[a:b], np.int64, "A"), codes)
         values = distinct.astype(bits.dtype).view(piece.dtype)
-        return list(values) if piece.dtype.kind == "M" else values.tolist()
+        return list(values) if piece.dtype.kind in "Mm" else values.tolist()
     if type(piece) is np.ndarray and piece.dtype.kind in "UT":
         piece = piece.tolist()
     return number_objects(piece, codes, first)

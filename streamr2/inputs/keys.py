@@ -2,16 +2,16 @@
 
 import re
 import reprlib
-from datetime import UTC, date, datetime, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from streamr2.inputs.errors import InputError
-from streamr2.inputs.scalars import is_null
+from streamr2.inputs.scalars import is_null, is_period
 
-Key = str | int | bool | date | datetime | tuple["Key", ...] | None
+Key = str | int | bool | date | datetime | timedelta | tuple["Key", ...] | None
 PLAIN = {str, int, bool, type(None)}
 PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 DIGITS = re.compile(r"\d+")
@@ -52,15 +52,25 @@ def as_key(value: Any, name: str, row: int | None = None) -> Key:
         moment = value.astype("M8[us]") if isinstance(value.item(), int) else value
         if np.isnat(value) or (moment == value and isinstance(moment.item(), date)):
             return moment.item()  # type: ignore[no-any-return]
+    elif isinstance(value, timedelta):
+        if not getattr(value, "nanoseconds", 0):
+            return timedelta(value.days, value.seconds, value.microseconds)
+    elif isinstance(value, np.timedelta64):
+        span = value.astype("m8[us]") if value.dtype.name[-3:] == "ns]" else value
+        if np.isnat(value) or (span == value and isinstance(span.item(), timedelta)):
+            return span.item()  # type: ignore[no-any-return]
+    elif is_period(value):
+        return str(value)
     elif hasattr(value, "as_py"):  # an Arrow scalar
         return as_key(value.as_py(), name, row)
-    elif getattr(value, "shape", None) == () and not isinstance(value, np.timedelta64):
+    elif getattr(value, "shape", None) == ():
         return as_key(value[()] if isinstance(value, np.ndarray) else value.item(), name, row)
     raise InputError(
         name,
         row,
         f"is {reprlib.repr(value)} ({type(value).__name__}); a key is a str, int, bool, "
-        "date, datetime (to the microsecond), None, or a tuple of those; convert others to text",
+        "date, datetime or duration (to the microsecond), None, or a tuple of those; convert "
+        "others to text",
     )
 
 
@@ -68,6 +78,8 @@ def natural(key: object) -> tuple[Any, ...]:
     """A sort key: numbers by value, then text with part-2 before part-10, times, and None."""
     if isinstance(key, datetime):
         return 2, key.replace(tzinfo=key.tzinfo or UTC), repr(key)
+    if isinstance(key, timedelta):
+        return 0, key.total_seconds(), ""
     if key is None:
         return (3,)
     text = str(key)

@@ -38,6 +38,11 @@ def is_null(value: object) -> bool:
     return value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType")
 
 
+def is_period(value: object) -> bool:
+    """pandas' Period."""
+    return type(value).__name__ == "Period" and hasattr(value, "start_time")
+
+
 def to_float(value: Any, name: str, row: int | None = None) -> float:
     """`value` as a float, NaN if it is missing. Text, times and complex numbers are refused."""
     if is_null(value):

@@ -1,9 +1,14 @@
 """Names from the data, made safe to show."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from streamr2.inputs.keys import PLAIN_NUMBER
+from streamr2.kernel.metrics import METRICS
+
+TITLES = {name: metric.title for name, metric in METRICS.items()}
+TITLES |= {"n": "rows", "n_skipped": "skipped", "interval": "95% interval"}
 
 
 def printable(text: str) -> str:
@@ -13,7 +18,7 @@ def printable(text: str) -> str:
 
 def label(key: object, every: str | None = None) -> str:
     if isinstance(key, datetime):
-        length = {"d": 10, "s": 19}.get((every or "s")[-1], 16)
+        length = {"h": 16, "m": 16, "s": 19}.get((every or "s")[-1], 10)
         return key.isoformat(" ")[:length]
     return "(none)" if key is None else printable(str(key))
 
@@ -32,3 +37,36 @@ def spreadsheet_text(text: str) -> str:
 def listed(keys: Sequence[object], most: int = 5) -> str:
     more = f" and {len(keys) - most:,} more" if len(keys) > most else ""
     return ", ".join(map(label, keys[:most])) + more
+
+
+def number(name: str, value: float | str) -> str:
+    """A count or a metric, as short as it can be read."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, int):
+        return f"{value:,}"
+    if math.isnan(value):
+        return "-"
+    if name in METRICS and METRICS[name].best == "highest":
+        return ">0.9999" if 0.9999 < value < 1 else f"{value:{'z.4f' if value > -10 else '.3g'}}"
+    if 1000 <= abs(value) < 1e6:
+        return f"{value:,.0f}"
+    return f"{value:.4g}" if 1e-3 <= abs(value) < 1e3 else f"{value:.3g}"
+
+
+def html_text(text: str) -> str:
+    from html import escape
+
+    # In a span of its own, a dollar sign cannot open a notebook's mathematics.
+    return escape(text).replace("$", "<span>$</span>").replace("\n", "<br>")
+
+
+def html_table(columns: Iterable[list[str]], caption: str = "") -> str:
+    """Each column starts with its heading."""
+    rows = (
+        "".join(f"<{tag}>{html_text(text)}</{tag}>" for text in row)
+        for place, row in enumerate(zip(*columns, strict=True))
+        for tag in ["td" if place else "th"]
+    )
+    title = f"<caption>{html_text(caption)}</caption>" if caption else ""
+    return f"<table>{title}{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"

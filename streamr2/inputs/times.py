@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamr2.inputs.columns import as_floats
 from streamr2.inputs.errors import InputError
 from streamr2.inputs.libraries import adapter_for
-from streamr2.inputs.scalars import MISSING_CAUSE, to_float
+from streamr2.inputs.scalars import MISSING_CAUSE, is_period, to_float
 
 HOUR, DAY = 3600, 86_400
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -34,7 +34,7 @@ def epoch_seconds(time: Any) -> float:
         return (
             math.nan if np.isnat(time) else int(whole.astype(np.int64)) + 0.5 * bool(time != whole)
         )
-    return to_float(time, "it")
+    return datetime_seconds(time.start_time) if is_period(time) else to_float(time, "it")
 
 
 def checked_seconds(

@@ -1,9 +1,14 @@
 """Periods on the clock of a time zone."""
 
+import math
 from datetime import UTC, datetime, timedelta, tzinfo
 
-from streamr2.inputs.durations import duration_text
+from streamr2.inputs.durations import Duration, duration_seconds, duration_text
 from streamr2.inputs.times import DAY, EARLIEST, EPOCH, LATEST, NAIVE_EPOCH
+
+MONTHS = {"1mo": 1, "1q": 3, "1y": 12}
+CALENDAR = ("1w", *MONTHS)
+QUARTER_HOUR = 900  # every zone's offset is now a multiple of it
 
 
 def as_zone(tz: str | tzinfo) -> tzinfo:
@@ -40,3 +45,39 @@ def period_start(seconds: int, period: int, bucket: int, zone: tzinfo) -> dateti
     first, second = (start.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
     again = period < DAY and first < second <= now.astimezone(UTC)
     return (second if again else first).astimezone(zone)
+
+
+def period_text(every: Duration, name: str) -> str:
+    """The one spelling of a duration or a calendar period."""
+    if isinstance(every, str) and every.strip() in CALENDAR:
+        return every.strip()
+    try:
+        return duration_text(duration_seconds(every, name))
+    except ValueError as error:
+        raise ValueError(f"{error}, or one of the calendar's {', '.join(CALENDAR)}") from None
+
+
+class Periods:
+    """Periods of a fixed length or of the calendar, made of buckets if those are given."""
+
+    def __init__(self, every: str, zone: tzinfo, bucket: int = 1) -> None:
+        self._every, self._zone, self._bucket = every, zone, bucket
+        self._length = DAY if every in CALENDAR else duration_seconds(every, "the period")
+        if self._length % bucket:
+            raise ValueError(f"{every} is not made of whole {duration_text(bucket)} buckets")
+        # Periods begin at multiples of this step, so the times within one share their period.
+        aligned = math.lcm(bucket, math.gcd(self._length, QUARTER_HOUR))
+        self.step = self._length if zone is UTC else aligned
+
+    def start(self, steps: int) -> datetime:
+        """Of the period that holds the time `steps * step`."""
+        start = period_start(steps * self.step, self._length, self._bucket, self._zone)
+        if self._every not in CALENDAR:
+            return start
+        day = start.date()
+        if self._every in MONTHS:
+            day = day.replace(month=day.month - (day.month - 1) % MONTHS[self._every], day=1)
+        else:
+            day -= timedelta(day.weekday())
+        noon = datetime(day.year, day.month, day.day, 12, tzinfo=self._zone)
+        return period_start(int((noon - EPOCH).total_seconds()), DAY, 1, self._zone)

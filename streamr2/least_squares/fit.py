@@ -7,6 +7,7 @@ import numpy as np
 
 from streamr2.inputs.columns import Floats
 from streamr2.inputs.keys import Key
+from streamr2.inputs.text import html_text
 from streamr2.least_squares.factor import Factor, triangulate
 
 EPSILON = float(np.finfo(float).eps)
@@ -29,6 +30,9 @@ class Fit(NamedTuple):
     bic: float
     n: int
     redundant: tuple[Key, ...]
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html_text(str(self))}</pre>"
 
     def __str__(self) -> str:
         terms = [("(intercept)", self.intercept, "")] + [

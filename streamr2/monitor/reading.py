@@ -1,22 +1,25 @@
 """What can be read from a monitor, without changing it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 
 import numpy as np
 
 from streamr2.accumulators.timeline import Timeline, timeline_of
-from streamr2.inputs.durations import Duration
+from streamr2.evaluation.scorecard import Scorecard
+from streamr2.inputs.durations import Duration, duration_seconds
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.keys import natural
 from streamr2.inputs.times import EARLIEST
+from streamr2.inputs.zones import period_text
 from streamr2.monitor.cells import states_of
 from streamr2.monitor.comparing import compare_by_hour, compare_on_shared_ids
 from streamr2.monitor.databases.database import Database, T
 from streamr2.monitor.ledger import Ledger, read_settings
 from streamr2.monitor.recorder import model_name
 from streamr2.monitor.schema import start_of
+from streamr2.monitor.scorecards import scorecard
 from streamr2.monitor.segments import as_segment
 from streamr2.monitor.selecting import bucket_records
 from streamr2.monitor.verdicts.report import Counts, Report, report
@@ -98,6 +101,24 @@ class MonitorReader:
         first = EARLIEST if since is None else self._grid.stop(since) * self._grid.width
         method = compare_by_hour if split else compare_on_shared_ids
         return self._read(lambda ledger: method(ledger, models, wanted, first, alpha))
+
+    def scorecard(
+        self,
+        model: str | None = None,
+        by: str | Sequence[str] | None = None,
+        every: Duration | None = None,
+        since: object = None,
+    ) -> Scorecard:
+        """A model's scores, or every model's, by dimensions of the segment and by UTC period.
+
+        `since` is a time, or a duration back from now; it is rounded up to a bucket.
+        """
+        if isinstance(since, str | timedelta | np.timedelta64):
+            since = self._database.now() - duration_seconds(since, "since")
+        first = EARLIEST if since is None else self._grid.stop(since) * self._grid.width
+        name, keys = model and model_name(model), [by] if isinstance(by, str) else list(by or ())
+        period = None if every is None else period_text(every, "every")
+        return self._read(lambda ledger: scorecard(ledger, name, keys, period, first))
 
     def counts(self) -> Counts:
         """What has been refused or has expired since the monitor was made."""

@@ -24,10 +24,13 @@ def bucket_records(
             and model in (None, series.model)
             and set(segment) <= set(series.segment)
         ):
-            parts.append(ledger.records(number, first, end))
-            for place in ledger.damaged:
-                if place_of(number, first) <= place < place_of(number, end):
-                    raise OSError(
-                        f"the monitor is damaged: {ledger.describe(place)} fails its checksum"
-                    )
+            parts.append(checked_records(ledger, number, first, end))
     return joined_records(parts)
+
+
+def checked_records(ledger: Ledger, series: int, first: int, end: int) -> Records:
+    records = ledger.records(series, first, end)
+    for place in ledger.damaged:
+        if place_of(series, first) <= place < place_of(series, end):
+            raise OSError(f"the monitor is damaged: {ledger.describe(place)} fails its checksum")
+    return records

@@ -65,7 +65,7 @@ def document_of(state: Saveable, packed: bool) -> Fields:
     document = {"format": FORMAT, "version": version, **stored}
     for field, kind in layout.items():
         if isinstance(kind, Objects):
-            stored[field] = [document_of(inner, packed) for inner in fields[field]]
+            stored[field] = [document_of(inner, packed) for inner in fields[field] or ()]
         else:
             stored[field] = kind.store(fields[field])
         document[field] = kind.write(stored[field], packed)

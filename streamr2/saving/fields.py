@@ -55,6 +55,8 @@ class Options(Field):
         self.names = names
 
     def read(self, written: Any) -> Any:
+        if written is None:
+            return None
         _check_names(written, self.names)
         return {name: written[name] for name in self.names}
 

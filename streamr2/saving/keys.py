@@ -1,7 +1,7 @@
 """How keys are spelled when saved."""
 
 import reprlib
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from streamr2.inputs.keys import PLAIN, Key
@@ -23,6 +23,8 @@ def read_keys(saved: Any) -> list[Key]:
 def _spelled(key: Key) -> Any:
     if isinstance(key, tuple):
         return list(map(_spelled, key))
+    if isinstance(key, timedelta):
+        return {"microseconds": str(key // timedelta(microseconds=1))}
     return {type(key).__name__: key.isoformat()} if isinstance(key, date) else key
 
 
@@ -34,6 +36,8 @@ def _read(saved: Any) -> Key:
             return tuple(map(_read, saved))
         case {"date": text}:
             return date.fromisoformat(text)
+        case {"microseconds": str(text)}:
+            return timedelta(microseconds=int(text))
         case {"datetime": text}:
             return datetime.fromisoformat(text)
     raise ValueError(f"{reprlib.repr(saved)} is not a key")

@@ -38,6 +38,12 @@ SCORECARD_1: Layout = {
     "cells": Objects(),
     "stretches": States(STATE_1),
 }
+ADDED_TO_SCORECARD_2: Layout = {
+    "options": Options("tz", "baseline", "metrics"),
+    "unpredicted": PLAIN,
+    "shared": Objects(),
+    "errors": Objects(),
+}
 
 # By type and version. Each also has `nan_policy`.
 LAYOUTS: dict[str, dict[int, Layout]] = {
@@ -58,7 +64,7 @@ LAYOUTS: dict[str, dict[int, Layout]] = {
         }
     },
     "Shards": {1: {"names": Keys(), "shards": Objects()}},
-    "Scorecard": {1: SCORECARD_1, 2: {**SCORECARD_1, "unpredicted": PLAIN}},
+    "Scorecard": {1: SCORECARD_1, 2: SCORECARD_1 | ADDED_TO_SCORECARD_2},
     "Revertible": {
         1: {
             "state": OneState(STATE_1),
@@ -75,5 +81,5 @@ UPGRADES: dict[tuple[str, int], Callable[[Fields], Fields]] = {
     ("MultiOutput", 1): lambda fields: fields | {"true_names": None, "pred_names": None},
     # Without `sums`, the type takes them from the rows, or failing that from the state.
     ("Revertible", 1): lambda fields: fields | {"term": "", "counts": None, "sums": None},
-    ("Scorecard", 1): lambda fields: fields | {"unpredicted": None},
+    ("Scorecard", 1): lambda fields: fields | dict.fromkeys(ADDED_TO_SCORECARD_2),
 }

@@ -62,7 +62,7 @@ def test_what_cannot_be_merged_is_refused_by_name(cli, logs):
     cli.score(logs[1], "--shard", logs[0], "--save", "other.json")
     sr.save(sr.Accumulator(), "plain.json")
     for arguments, message in [
-        (["by.json"], "by.json: shard 'part-1.csv': cannot merge: --by is None in one and 'k'"),
+        (["by.json"], "by.json: shard 'part-1.csv': cannot merge: --by is [] in one and ['k']"),
         (["other.json"], "'part-0.csv' came again with other rows"),
         (["--expect", "3"], "missing: 'part-1.csv'"),
         (["plain.json"], "not written by `streamr2 score --save`"),

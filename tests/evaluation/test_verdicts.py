@@ -4,8 +4,8 @@ import pytest
 from streams import DAY, HOUR, stream
 
 import streamr2 as sr
-from streamr2.cli import scoring
 from streamr2.evaluation import verdicts
+from streamr2.evaluation.engines import paths
 from streamr2.evaluation.files import sources
 from streamr2.plot import plot
 
@@ -27,7 +27,7 @@ def test_the_interval_comes_from_twenty_stretches_however_the_log_is_read(cli, m
     stretches = (np.array_split(column, 20) for column in (Y, P))
     want = sr.interval(map(sr.score, *stretches))
     for batch in (1 << 17, 30):
-        monkeypatch.setattr(scoring, "BATCH", batch)
+        monkeypatch.setattr(paths, "BATCH", batch)
         monkeypatch.setattr(sources, "BLOCK_BYTES", 40 * batch)
         (record,) = cli.records(write(cli, p=P))
         assert (record["r2_low"], record["r2_high"]) == pytest.approx(want, abs=0.003)

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import streamr2 as sr
 from streamr2.cli.records import pages, print_json
 from streamr2.cli.report import print_tables
-from streamr2.evaluation.scorecard import Scorecard
+from streamr2.evaluation.scorecard import Scorecard, sums_of
 from streamr2.evaluation.verdicts import Degradations
 from streamr2.saving import documents
 
@@ -107,8 +107,8 @@ def test_damage_under_a_matching_checksum_is_refused_or_gives_a_usable_state(pat
             json.dumps(state.to_dict(), allow_nan=False)
             state = state.total() if isinstance(state, sr.Shards) else state
             if isinstance(state, Scorecard):
-                print_tables(state, 1, Degradations(state))
-                print_json(pages(state, 1))
+                print_tables(sums_of(state), 1, Degradations(sums_of(state)))
+                print_json(pages(sums_of(state), 1))
         except ValueError as error:
             assert "overflow" in str(error)  # noqa: PT017
 

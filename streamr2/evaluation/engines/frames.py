@@ -19,7 +19,13 @@ def score_table(table: Any, job: Job) -> Any:
         len(getattr(table, "shape", ())) == 2
         and (names := adapter_for(table).names(table)) is not None
     ):
-        return job.score([{name: table[name] for name in job.names(names)}])
+        return job.score([{name: table[name] for name in job.names(names)}], len(table))
+    if library_of(type(table)) == "pyarrow" and hasattr(table, "scanner"):  # a dataset
+        # One file at a time, and little of it ahead, or the scan would outrun the sums.
+        ahead = {"batch_readahead": 4, "fragment_readahead": 1}
+        batches = table.to_batches(columns=job.names(table.schema.names), **ahead)
+        is_parquet = type(getattr(table, "format", None)).__name__ == "ParquetFileFormat"
+        return job.score(gathered(batches), table.count_rows() if is_parquet else None)
     if not hasattr(table, "__arrow_c_stream__"):
         raise TypeError(f"cannot read a {type(table).__name__} as a table; score() takes columns")
     require("tables", "pyarrow")

@@ -1,4 +1,4 @@
-"""Spark: a task reduces each partition to a state, and only states are shuffled and collected."""
+"""Spark: the engine takes the sums. The kernel sums the rows that it leaves in doubt."""
 
 import pickle
 from collections.abc import Iterable, Iterator
@@ -9,6 +9,7 @@ import pyarrow
 
 from streamr2.accumulators.accumulator import merge
 from streamr2.evaluation.engines.frames import gathered
+from streamr2.evaluation.engines.spark_sums import in_engine
 from streamr2.evaluation.job import Job
 from streamr2.inputs.errors import in_part
 
@@ -18,12 +19,13 @@ SCHEMA = "part long, state binary"
 
 def score_table(frame: Any, job: Job) -> Any:
     frame = frame.to_spark() if hasattr(type(frame), "to_spark") else frame  # pandas on Spark
-    names = job.names(frame.columns)
+    names, job = job.names(frame.columns), job._replace(follows_order=False)
     large = frame.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes")
     binary = pyarrow.large_binary() if large.lower() == "true" else pyarrow.binary()
 
     def score_partition(batches: Iterable[Any]) -> Iterator[Any]:
         part = import_module("pyspark").TaskContext.get().partitionId()
+        result: object
         try:
             result = job.score(piece.rename_columns(names) for piece in gathered(batches))
         except ValueError as error:  # raised here, Spark would retry it and bury the message
@@ -35,13 +37,16 @@ def score_table(frame: Any, job: Job) -> Any:
 
     chosen = frame.select(*("`" + name.replace("`", "``") + "`" for name in names))
     chosen = chosen.toDF(*(f"c{i}" for i in range(len(names))))  # mapInArrow trips on dots
-    leaves = chosen.mapInArrow(score_partition, SCHEMA).selectExpr(
+    sure, doubtful = in_engine(chosen, job, names)
+    if doubtful is None:
+        return sure
+    leaves = doubtful.mapInArrow(score_partition, SCHEMA).selectExpr(
         "*", f"part div {FAN_IN} as branch"
     )
     result = _merged(job, leaves.groupBy("branch").applyInArrow(merge_branch, SCHEMA).collect())
     if isinstance(result, ValueError):
         raise result
-    return result
+    return sure + result
 
 
 def _row(part: int, result: Any, binary: Any) -> Any:

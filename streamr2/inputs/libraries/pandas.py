@@ -45,6 +45,8 @@ class Pandas(Adapter):
         return piece.to_numpy(dtype=np.float64, na_value=np.nan) if numeric else piece
 
     def times(self, piece: Any) -> Any:
+        if isinstance(piece, pd.arrays.PeriodArray):
+            piece = piece.to_timestamp()
         is_time = isinstance(piece, pd.arrays.DatetimeArray)
         return piece.to_numpy(f"M8[{piece.unit}]") if is_time else piece
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from streamr2.inputs.durations import Duration
 from streamr2.inputs.keys import natural
+from streamr2.inputs.text import html_table, label
 from streamr2.inputs.times import DAY, EPOCH
 from streamr2.monitor.ledger import Ledger
 from streamr2.monitor.series import Kind
@@ -34,6 +35,19 @@ class Report(NamedTuple):
     waiting_labels: int = 0  # for their predictions
     recent_loss: datetime | None = None  # when `counts` last grew, if that was within a day
     damaged: int = 0  # cells that were passed over
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (label(model), "all" if segment is None else label(segment), str(health))
+            for (model, segment), health in self.health.items()
+        ]
+        lost = {"left out": self.omitted, "damaged": self.damaged, **self.counts._asdict()}
+        caption = "; ".join(
+            f"{n.replace('_', ' ')}: {count:,}" for n, count in lost.items() if count
+        )
+        return html_table(
+            map(list, zip(("model", "segment", "verdict"), *rows, strict=True)), caption
+        )
 
 
 def needs_attention(report: Report) -> bool:

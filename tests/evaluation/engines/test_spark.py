@@ -2,12 +2,17 @@ import os
 import shutil
 import sys
 
+import numpy as np
 import pytest
+from hostile_log import LOG, OPTIONS, assert_scored
 from pyspark import TaskContext
 from pyspark.sql import SparkSession
 
 import streamr2 as sr
 from streamr2.evaluation.engines import spark as integration
+from streamr2.evaluation.engines.spark_sums import in_engine
+from streamr2.evaluation.job import Job
+from streamr2.evaluation.options import Options
 
 pytestmark = [
     pytest.mark.skipif(
@@ -56,3 +61,22 @@ def test_large_arrow_types_are_scored(log, frame):
         log.check(lambda: frame)
     finally:
         frame.sparkSession.conf.unset("spark.sql.execution.arrow.useLargeVarTypes")
+
+
+def test_a_scorecard_equals_the_oracle(frame):
+    spark = frame.sparkSession
+    assert_scored(sr.evaluate(spark.createDataFrame(LOG).repartition(3), **OPTIONS))
+
+
+def test_ordinary_sums_stay_in_the_engine_and_keep_their_digits(frame):
+    spark, rows = frame.sparkSession, 2_000_000
+    frame = spark.range(rows).selectExpr("double(id % 7) / 8 + 1e9 as c0", "c0 + 0.1D as c1")
+    frame = frame.selectExpr("*", "0.1D as c2", "timestamp_ntz'1969-12-31 23:59:59.5' as c3")
+    names = ["c0", "c1", "c2", "c3"]
+    job = Job(Options("c0", ["c1"], "c2", [], "c3", "1d", []), {n: n for n in names}, "raise")
+    card, doubtful = in_engine(frame, job, names)
+    y = np.arange(rows) % 7 / 8 + 1e9
+    want, found = sr.score(y, y + 0.1), card.to_columns()
+    assert (doubtful, found["period"][0].day) == (None, 31)
+    for name in ("r2", "mse", "mae", "bias", "pearson_r"):
+        assert found[name][0] == pytest.approx(getattr(want, name), rel=1e-14)

@@ -1,0 +1,57 @@
+"""A monitor's cells as a Scorecard."""
+
+from datetime import UTC
+from functools import cache
+
+import numpy as np
+
+from streamr2.accumulators.container import absorb
+from streamr2.evaluation.options import Options
+from streamr2.evaluation.scorecard import Scorecard
+from streamr2.evaluation.sums import Sums
+from streamr2.inputs.keys import natural
+from streamr2.inputs.times import LATEST
+from streamr2.inputs.zones import Periods
+from streamr2.monitor.cells import states_of
+from streamr2.monitor.ledger import Ledger
+from streamr2.monitor.schema import start_of
+from streamr2.monitor.selecting import checked_records
+from streamr2.monitor.series import Kind
+
+
+def scorecard(
+    ledger: Ledger, model: str | None, by: list[str], every: str | None, first: int
+) -> Scorecard:
+    known = sorted(ledger.catalogue.model_names(), key=natural)
+    if not known or model not in (None, *known):
+        raise ValueError(f"the monitor has no model {model or 'yet'!r}; its models are {known}")
+    models = known if model is None else [model]
+    sums = Sums(Options("label", models, None, by, every and "time", every, []))
+    sums.options.check()
+    periods = every and Periods(every, UTC, ledger.settings.width)
+    start = cache(lambda steps: periods.start(steps) if periods else None)
+    series = [
+        (number, one, dict(map(_name_and_value, one.segment)))
+        for number, one in enumerate(ledger.catalogue.series)
+        if one.model in models
+        and not one.rival
+        and one.kind == (Kind.SEGMENT if by else Kind.TOTAL)
+    ]
+    dimensions = sorted({name for _, _, values in series for name in values})
+    for name in set(by) - set(dimensions):
+        raise ValueError(f"the segments have no dimension {name!r}; they have {dimensions}")
+    for number, one, values in series:
+        records = checked_records(ledger, number, first, LATEST)
+        records = records[records["n"] + records["n_skipped"] > 0]
+        steps = start_of(records["place"]) // periods.step if periods else np.zeros(len(records))
+        distinct, places = np.unique(steps, return_inverse=True)
+        groups = [values.get(name) for name in by] or [None]
+        keys = [(*groups, start(step)) for step in distinct.tolist()]
+        absorb(sums.cells[one.model], keys, states_of(records).regrouped(places, len(keys)))
+    return Scorecard(sums)
+
+
+def _name_and_value(part: str) -> tuple[str, str]:
+    """A segment that was given as plain text is in the dimension "segment"."""
+    name, equals, value = part.partition("=")
+    return (name, value) if equals else ("segment", part)

@@ -18,6 +18,7 @@ SECTIONS = {
     "states": "Reading, merging, saving and growth",
     "containers": "Windows and groups",
     "errors": "Errors, and river's loops",
+    "online": "Curves and PyTorch",
     "files": "Files",
     "distributed": "Tables and engines",
     "scorecards": "Scorecards",

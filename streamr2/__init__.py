@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from streamr2 import kernel as _kernel  # noqa: F401 (first, as it explains an unbuilt tree)
 from streamr2.accumulators import revertible as _revertible  # noqa: F401 (so that load knows it)
 from streamr2.accumulators.accumulator import Accumulator, merge
+from streamr2.accumulators.curve import curve
 from streamr2.accumulators.decaying import Decaying
 from streamr2.accumulators.diagnosis import Diagnosis
 from streamr2.accumulators.errors import Errors
@@ -61,6 +62,7 @@ __all__ = [
     "Timeline",
     "check",
     "compare",
+    "curve",
     "evaluate",
     "from_dict",
     "interval",

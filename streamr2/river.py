@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 from streamr2.accumulators.accumulator import Accumulator
 from streamr2.accumulators.revertible import TERMS, Revertible
 from streamr2.accumulators.rolling import Rolling
+from streamr2.accumulators.stores.learning_loop import LearningLoop
 from streamr2.inputs.extras import require
 from streamr2.inputs.scalars import NanPolicy, is_null, to_float
-from streamr2.kernel.metrics import METRICS
+from streamr2.kernel.metrics import METRICS, PROPERTIES
 
 require("river", "river")
 from river.metrics.base import RegressionMetric  # noqa: E402
@@ -24,22 +25,25 @@ Row = tuple[float, float, float]
 _refusal = (0, 0)
 
 
-class Metric(RegressionMetric):
+class Metric(LearningLoop, RegressionMetric):
     """Reads 0.0 while undefined, as river's own metrics do: NaN would break its model selection.
 
     While it holds a row whose prediction has diverged, it reads as the worst possible.
     """
 
     _name: ClassVar[str]
-    _diverged = 0  # how many such rows it holds; with a `window`, the rows until the last has left
-    _reverted: tuple[Row, object] | None = None  # the row, and the refusal before it
 
     def __init__(self, window: int | None = None, *, nan_policy: NanPolicy = "raise") -> None:
         self.window, self.nan_policy = window, nan_policy
-        self._state: Any = (
+        self._state = (
             Revertible(nan_policy) if window is None else Rolling(window, nan_policy=nan_policy)
         )
-        self.__class__ = _named(type(self), window)
+        self._settle()
+
+    def _settle(self) -> None:
+        self._metric = METRICS[self._name] if self._name in PROPERTIES else None
+        self._has_window = self.window is not None
+        self.__class__ = _named(type(self), self.window)
 
     @property
     def accumulator(self) -> Accumulator:
@@ -51,26 +55,23 @@ class Metric(RegressionMetric):
         """True for R² and its kin, false for the errors."""
         return self._name not in TERMS and METRICS[self._name].best == "highest"
 
-    def update(self, y_true: float, y_pred: float, w: float = 1.0) -> None:
-        """Add one row. A refused row changes nothing."""
+    def _on_refusal(self, error: ValueError, y_true: float, y_pred: float, w: float) -> None:
         global _refusal
-        try:
-            self._state.update(y_true, y_pred, w)
-        except ValueError:
-            if not self._has_diverged(y_true, y_pred, w):
-                _refusal = _refusal[0] + 1, get_ident()
-                raise
-            self._diverged = self.window or self._diverged + 1
-        else:
-            if self._diverged and self.window and self._counts(y_true, y_pred, w):
-                self._diverged -= 1
-        self._reverted = None
+        if not self._has_diverged(y_true, y_pred, w):
+            _refusal = _refusal[0] + 1, get_ident()
+            raise error
+        self._diverged = self.window or self._diverged + 1
 
     def revert(self, y_true: float, y_pred: float, w: float = 1.0) -> None:
         """Take out a row that was added, exactly. river's windows call this."""
         if self.window:
             raise ValueError("a metric with window= drops its own old rows, so it cannot revert")
-        if self._reverted and (row := self._repeat()) and _same(row, (y_true, y_pred, w)):
+        if (
+            self._reverted
+            and self._reverted[1] is not _refusal
+            and (row := self._repeat())
+            and _same(row, (y_true, y_pred, w))
+        ):
             return
         try:
             self._state.revert(y_true, y_pred, w)
@@ -78,21 +79,10 @@ class Metric(RegressionMetric):
             if not (self._diverged and self._has_diverged(y_true, y_pred, w)):
                 raise
             self._diverged -= 1
-        self._reverted = (y_true, y_pred, w), _refusal
-
-    def get(self) -> float:
-        """The metric, or 0.0 while it is undefined."""
-        if self._diverged:
-            return self._worst()
-        value: float = getattr(self._state, self._name)
-        return value if value == value else 0.0
+        self._reverted = (y_true, y_pred, w), _refusal  # the row, and the refusal before it
 
     def _worst(self) -> float:
         return -math.inf if self.bigger_is_better else math.inf
-
-    def _counts(self, y_true: float, y_pred: float, w: float) -> bool:
-        (probe := Accumulator(nan_policy="omit")).update(y_true, y_pred, w)
-        return probe.n == 1
 
     def _has_diverged(self, y_true: float, y_pred: float, w: float) -> bool:
         """Whether the row is refused for the size of its prediction alone."""
@@ -118,14 +108,16 @@ class Metric(RegressionMetric):
 
     def __reduce__(self) -> tuple[Any, ...]:
         reverted = (row := self._repeat()) and (row, None)
-        return _blank, (_named(type(self), None),), vars(self) | {"_reverted": reverted}
+        compiled = {"_state": self._state, "_diverged": self._diverged, "_reverted": reverted}
+        return _blank, (_named(type(self), None),), vars(self) | compiled
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(fields)
+        for name, value in fields.items():
+            setattr(self, name, value)
         if repeat := getattr(self._state, "repeat", None):  # as 0.1.0 saved it
             self._reverted = repeat, None
             del self._state.repeat
-        self.__class__ = _named(type(self), self.window)
+        self._settle()
 
 
 def _same(first: Row, second: Row) -> bool:

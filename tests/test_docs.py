@@ -51,7 +51,12 @@ def test_command_examples(page, tmp_path):
         assert doctest.OutputChecker().check_output(shown, printed, FLAGS), printed
 
 
-@pytest.mark.parametrize("suffix", ["", ".river", ".plot", ".prometheus"])
+def is_setting(value):
+    """Such as `higher_is_better`, which torchmetrics defines."""
+    return value is None or isinstance(value, bool)
+
+
+@pytest.mark.parametrize("suffix", ["", ".river", ".torch", ".plot", ".prometheus"])
 def test_every_public_name_has_a_docstring_and_is_in_the_reference(suffix):
     module = importlib.import_module(f"streamr2{suffix}")
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
@@ -61,7 +66,7 @@ def test_every_public_name_has_a_docstring_and_is_in_the_reference(suffix):
         assert re.search(rf"`{name}[`(]", reference), name
         for owner in getattr(public, "__mro__", ()):
             for member in vars(owner) if owner.__module__.startswith("streamr2") else ():
-                if not member.startswith("_"):
+                if not member.startswith("_") and not is_setting(vars(owner)[member]):
                     assert inspect.getdoc(getattr(public, member)), f"{name}.{member}"
                     assert re.search(rf"`{member}[`(]", reference), f"{name}.{member}"
 
@@ -80,10 +85,12 @@ def test_docstring_examples():
     assert runner.tries > 0 == runner.failures
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name)
+# test_torch.py runs the Lightning example, and checks what it prints.
+SCRIPTS = sorted(path for path in ROOT.glob("examples/*.py") if "lightning" not in path.name)
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda p: p.name)
 def test_example_scripts(script, tmp_path):
-    if "torch" in script.name:
-        pytest.importorskip("torch")
     if "spark" in script.name and not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         pytest.skip("Spark needs Java")
     assert run(script, cwd=tmp_path)

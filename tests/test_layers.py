@@ -19,7 +19,7 @@ LAYERS = [
     ["statistics"],
     ["evaluation"],
     ["monitor"],
-    ["river", "plot", "prometheus"],
+    ["river", "torch", "plot", "prometheus"],
     ["__init__"],
     ["cli"],
     ["__main__"],
@@ -38,6 +38,8 @@ PLACES = {
     "pyarrow": ["inputs/libraries/arrow", "evaluation/engines", "evaluation/files", "cli/records"],
     "rich": ["cli", "evaluation/progress"],
     "river": ["river"],
+    "torch": ["torch"],
+    "torchmetrics": ["torch"],
     "typer": ["cli"],
 }
 NAMED_TUPLE_METHODS = {"_asdict", "_fields", "_field_defaults", "_replace", "_make"}

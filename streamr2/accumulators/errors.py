@@ -45,7 +45,7 @@ class Errors(Tally, TakesRows, Mergeable, saved_as="Errors"):
 
     >>> errors = Errors()
     >>> errors.update_many([2, 4, 5, 10], [3, 4, 4, 8])
-    >>> errors.mape, errors.quantile(0.5), errors.within(1)
+    >>> round(errors.mape, 3), errors.quantile(0.5), errors.within(1)
     (0.225, 1.0, 0.75)
     """
 

@@ -13,6 +13,7 @@ from streamr2.cli.merging import check_destination, load_shards
 from streamr2.cli.monitor_commands import accept, copy, record, report, retire, serve, status
 from streamr2.cli.usage import (
     Decimal,
+    Discreet,
     Encoding,
     Every,
     FailUnder,
@@ -45,6 +46,7 @@ from streamr2.inputs.zones import period_text
 from streamr2.saving.files import save as save_state
 
 app = typer.Typer(
+    cls=Discreet,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

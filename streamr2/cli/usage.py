@@ -1,5 +1,6 @@
 """What the commands share: their options, and how they stop."""
 
+import re
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from streamr2.evaluation.files.request import Request
 from streamr2.inputs.text import printable
@@ -139,7 +140,7 @@ def print_notes(notes: list[str]) -> None:
 
 
 class NoRepeats(TyperCommand):
-    """Of `--by a --by b`, the parser would silently keep the last."""
+    """Of `--true a --true b`, the parser would silently keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given = self.make_parser(ctx).parse_args(list(args))[2]
@@ -147,6 +148,22 @@ class NoRepeats(TyperCommand):
             if not option.multiple and given.count(option) > 1:
                 ctx.fail(f"{option.opts[0]} can be given only once")
         return super().parse_args(ctx, args)
+
+
+class Discreet(TyperGroup):
+    """The parser repeats an argument that is out of place, and a monitor's URL may be one."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if hasattr(error, "message"):
+                error.message = without_passwords(error.message)
+            raise
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"(://[^/\s:@]*:)\S*(?=@)|(password=)[^\s&]*", r"\1\2***", text)
 
 
 @contextmanager
@@ -163,7 +180,7 @@ def clear_errors() -> Iterator[None]:
         yield
     except (ValueError, OSError, ModuleNotFoundError) as error:
         if not interrupts:
-            typer.echo(printable(f"streamr2: {error}"), err=True)
+            typer.echo(printable(without_passwords(f"streamr2: {error}")), err=True)
             raise typer.Exit(2) from None
     finally:
         signal.signal(signal.SIGINT, previous)

@@ -6,8 +6,6 @@ from numbers import Number
 from types import NoneType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from streamr2.evaluation.options import LogBatch, Options
 from streamr2.evaluation.progress import Progress
 from streamr2.evaluation.sample import Sample
@@ -16,7 +14,7 @@ from streamr2.evaluation.sums import Sums
 from streamr2.inputs.columns import Floats, as_column, as_floats
 from streamr2.inputs.errors import InputError
 from streamr2.inputs.scalars import NanPolicy, omits
-from streamr2.inputs.times import EARLIEST, LATEST, checked_seconds, column_seconds
+from streamr2.inputs.times import checked_column, column_seconds
 from streamr2.kernel.threads import spans
 
 NAME_TYPES = (str, bytes, Number, date, tuple, NoneType)  # pandas takes all of these
@@ -91,16 +89,12 @@ class Job(NamedTuple):
         )
 
     def _with_times_checked(self, batch: LogBatch) -> LogBatch:
-        seconds, omit = batch.seconds, omits(self.nan_policy)
-        if seconds is None or EARLIEST <= seconds.min(initial=0) <= seconds.max(initial=0) < LATEST:
+        if self.options.time is None:
             return batch
-        timed = (seconds >= EARLIEST) & (seconds < LATEST)
-        excused = timed | (np.isnan(seconds) & omit)
-        if batch.weight is not None:
-            excused |= batch.weight == 0
-        for row in np.flatnonzero(~excused)[:1].tolist():
-            checked_seconds(seconds[row], self.options.time or "", omit, row)
-        return batch._replace(seconds=np.where(timed, seconds, np.nan))
+        omit = omits(self.nan_policy)
+        return batch._replace(
+            seconds=checked_column(batch.seconds, self.options.time, omit, batch.weight)
+        )
 
 
 class Names:

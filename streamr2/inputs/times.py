@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamr2.inputs.columns import as_floats
+from streamr2.inputs.columns import Floats, as_floats
 from streamr2.inputs.errors import InputError
 from streamr2.inputs.libraries import adapter_for
 from streamr2.inputs.scalars import MISSING_CAUSE, is_period, to_float
@@ -76,3 +76,40 @@ def column_seconds(piece: Any, first: int, name: str = "times") -> NDArray[Any]:
     except ValueError:
         rows = enumerate(piece, first)
         return np.array([checked_seconds(time, name, True, i) for i, time in rows], float)
+
+
+def precise_seconds(time: Any, name: str, omit: bool, row: int | None = None) -> float:
+    """`checked_seconds`, with the true fraction of a second."""
+    time = time.as_py() if hasattr(time, "as_py") else time
+    seconds = checked_seconds(time, name, omit, row)
+    if seconds % 1 > 0 and isinstance(time, datetime | np.datetime64):
+        moment: Any = time if isinstance(time, datetime) else time.astype("M8[us]").item()
+        return math.floor(seconds) + float(moment.microsecond) / 1e6
+    return seconds
+
+
+def precise_column(column: Any, name: str, omit: bool, weight: Floats | None) -> Floats:
+    """Checked, with the fractions of a second. NaN is missing, or masked by a weight of 0."""
+    column = adapter_for(column).times(column)
+    if type(column) is np.ndarray and column.dtype.kind == "M":
+        seconds: Floats = (column.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(
+            1, "s"
+        )
+    else:
+        try:
+            seconds = as_floats(column, name, 0)
+        except ValueError:
+            seconds = np.array([precise_seconds(t, name, True, i) for i, t in enumerate(column)])
+    checked: Floats = checked_column(seconds, name, omit, weight)
+    return checked
+
+
+def checked_column(seconds: Any, name: str, omit: bool, weight: Floats | None) -> Any:
+    """With NaN for a time that is missing, or out of range in a masked row."""
+    if EARLIEST <= seconds.min(initial=0) <= seconds.max(initial=0) < LATEST:
+        return seconds
+    timed = (seconds >= EARLIEST) & (seconds < LATEST)
+    excused = timed | (np.isnan(seconds) & omit) | (weight is not None and weight == 0)
+    for row in np.flatnonzero(~excused)[:1].tolist():
+        checked_seconds(seconds[row], name, omit, row)
+    return np.where(timed, seconds, np.nan)

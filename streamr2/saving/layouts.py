@@ -51,6 +51,9 @@ LAYOUTS: dict[str, dict[int, Layout]] = {
     "Errors": {1: {"sums": Table(TALLY_1), "bins": Table(BIN_1)}},
     "Rolling": {1: {"size": PLAIN, "rows": Table(ROW_1), "stacked": PLAIN, "n_skipped": PLAIN}},
     "Decaying": {1: {"half_life": Floats(), "state": OneState(STATE_1), "age": PLAIN}},
+    "DecayingByTime": {
+        1: {"half_life": PLAIN, "state": OneState(STATE_1), "age": Floats(), "latest": Floats()}
+    },
     "Grouped": {1: BY_KEY_1},
     "Timeline": {1: {"bucket": PLAIN, **BY_KEY_1}},
     "MultiOutput": {1: BY_KEY_1, 2: {**BY_KEY_1, "true_names": Keys(), "pred_names": Keys()}},

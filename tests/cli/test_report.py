@@ -38,3 +38,10 @@ def test_last_week_by_city(cli, monitor):
 def test_a_report_shows_as_a_table_with_text_escaped(monitor):
     monitor.predict("x", 1, "<b>")
     assert "<td>&lt;b&gt;</td>" in monitor.report()._repr_html_()
+
+
+@pytest.mark.parametrize("before", [[], ["status", "eta.db"], ["accept", "eta.db"]])
+def test_a_url_out_of_place_does_not_show_its_password(cli, monitor, before):
+    result = cli(*before, "postgresql://user:s3cret@host/db")
+    assert result.exit_code == 2
+    assert "s3cret" not in result.stdout + result.stderr

@@ -54,6 +54,7 @@ def story(address, clock, histories, tmp_path_factory):
             clock.now = MONDAY if regime.backfill else made.start
             with sr.Monitor(histories[regime], "1h", keep_rows="2d") as monitor:
                 made.run(monitor, clock, 0, 24 * regime.history if regime.backfill else 1)
+        clock.now = MONDAY
         copy_monitor(histories[regime], address)
         made.now, made.clock, made.monitor = MONDAY, clock, sr.Monitor(address, nan_policy="omit")
         opened.append(made.monitor)

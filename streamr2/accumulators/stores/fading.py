@@ -4,11 +4,13 @@ import cython
 from cython import Py_ssize_t, double
 from cython.cimports.libc.math import exp2
 from cython.cimports.streamr2.accumulators.stores.running import Running
-from cython.cimports.streamr2.inputs.rows import Row, admit
+from cython.cimports.streamr2.inputs.rows import Row, admit, read_row
 from cython.cimports.streamr2.kernel.state import (
     COUNTED,
+    MISSING,
     State,
     add_row,
+    clear,
     is_safe,
     merge,
     overflow,
@@ -25,11 +27,12 @@ SETTLE_AFTER = cython.declare(double, 8)
 class Fading(Running):
     """Decay by giving new rows more weight, so that old ones are not rounded again at every row.
 
-    `state` has the weights as they stood `age` rows ago.
+    `state` has the weights as they stood `age` rows, or seconds, ago.
     """
 
     _half_life = cython.declare(double, visibility="public")
-    age: cython.longlong
+    _latest = cython.declare(double, visibility="public")  # by time: of the newest counted row
+    age: double
     present: State
 
     @cython.cfunc
@@ -72,6 +75,42 @@ class Fading(Running):
             scale(cython.address(added), cython.address(added), growth)
         return merge(state, state, cython.address(added)) or overflow()
 
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def merge_at(self, added: cython.pointer[State], time: double) -> cython.int:
+        """Merge in rows whose weights are as they stood at that time; all or none."""
+        state, age, latest = self.state, self.age, self._latest
+        if added.n:
+            latest = max(latest, time) if state.n else time
+            age += latest - self._latest if state.n else 0
+            if age > SETTLE_AFTER * self._half_life:
+                scale(cython.address(state), cython.address(state), exp2(-age / self._half_life))
+                age = 0
+            scale(added, added, exp2((age - (latest - time)) / self._half_life))
+        if not merge(cython.address(state), cython.address(state), added):
+            overflow()
+        self.state, self.age, self._latest = state, age, latest
+        return 0
+
+    def _update_at(self, y_true: object, y_pred: object, weight: object, time: double) -> None:
+        row = cython.declare(Row)
+        verdict = read_row(cython.address(row), y_true, y_pred, weight, self._omit)
+        if verdict == COUNTED and time == time:
+            alone = cython.declare(State)
+            clear(cython.address(alone))
+            if not is_safe(row_magnitude(row.y_true, row.y_pred, row.weight)):
+                overflow()
+            add_row(
+                cython.address(alone), cython.address(alone), row.y_true, row.y_pred, row.weight
+            )
+            self.merge_at(cython.address(alone), time)
+        else:
+            self.state.n_skipped += verdict in (COUNTED, MISSING)
+
+    def _absorb_at(self, states: StateArray, time: double) -> None:
+        total: StateArray = states.merged()
+        self.merge_at(total.states, time)
+
     def _append(self, later: Fading) -> None:
         self.merge_later(later.read()[0], 0)
 
@@ -102,10 +141,10 @@ class Fading(Running):
         for i in range(runs.count):
             self.merge_later(runs.states[i], runs.states[i].n - 1)
 
-    def _contents(self) -> tuple[StateArray, int]:
+    def _contents(self) -> tuple[StateArray, float]:
         return copied_states(cython.address(self.state), 1), self.age
 
-    def _resume(self, age: cython.longlong) -> None:
-        if not 0 <= age <= min(SETTLE_AFTER * self._half_life, self.state.n):
+    def _resume(self, age: double, most: double) -> None:
+        if not 0 <= age <= min(SETTLE_AFTER * self._half_life, most):
             raise ValueError("its age is out of range")
         self.age = age

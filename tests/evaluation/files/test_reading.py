@@ -305,7 +305,7 @@ def test_a_digit_changed_inside_a_gzip_file_is_noticed(cli):
     assert "CRC" in cli.refusal(cli.write("log", packed.replace(b"77,2", b"71,2")))
 
 
-@pytest.mark.parametrize("again", [["--true", "p"], ["--weight", "y", "--by=p"]])
+@pytest.mark.parametrize("again", [["--true", "p"], ["--weight", "y", "--weight=p"]])
 def test_an_option_that_takes_one_value_is_refused_twice(cli, again):
     result = cli.score(cli.write("log", CLEAN), *again)
     assert (result.exit_code, result.stdout) == (2, "")

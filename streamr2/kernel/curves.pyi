@@ -1,0 +1,18 @@
+from typing import Self, final
+
+from streamr2.inputs.columns import Floats
+from streamr2.kernel.metrics import Metric
+
+@final
+class Curves:
+    def __new__(
+        cls,
+        y_true: Floats,
+        y_pred: Floats,
+        weight: Floats | None,
+        clock: Floats | None,
+        metrics: list[Metric],
+        out: Floats,
+    ) -> Self: ...
+    def decayed(self, first: int, end: int, half_life: float) -> None: ...
+    def rolling(self, oldest: int, first: int, end: int, size: float) -> None: ...

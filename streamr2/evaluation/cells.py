@@ -1,6 +1,7 @@
 """Sums a batch by cell. The keys are numbered once, for all the models."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -12,14 +13,16 @@ from streamr2.evaluation.options import LogBatch, Options
 from streamr2.inputs.batch import Batch
 from streamr2.inputs.columns import Floats, Integers
 from streamr2.inputs.errors import InputError
-from streamr2.inputs.key_columns import Codes, number_integers, number_keys, number_rows
+from streamr2.inputs.key_columns import Codes, combine, number_integers, number_keys, number_rows
 from streamr2.inputs.keys import as_key
 from streamr2.inputs.times import LATEST
+from streamr2.inputs.zones import Periods, as_zone
 from streamr2.kernel.state_array import StateArray
 
 # A cell's key holds its groups, or None if there are no such columns; then its period, or None.
 Cell = tuple[Any, ...]
 NO_TIME = LATEST
+KNOWN_STARTS = 1 << 16
 
 
 class Cells:
@@ -34,7 +37,7 @@ class Cells:
                 raise InputError(name, error.row, error.cause, in_table=True) from None
         parts = parts or [([None], None)]
         parts.append(_number_periods(options, seconds) if options.every else ([None], None))
-        self.keys, self.codes = _combined(parts)
+        self.keys, self.codes = combine(parts)
 
     def sums(self, y_true: Floats, y_pred: Floats, weight: Floats | None, omit: bool) -> StateArray:
         rows = Batch(y_true, y_pred, weight, omit)
@@ -59,32 +62,6 @@ class Cells:
             yield found
 
 
-def _combined(parts: list[tuple[list[Any], Codes | None]]) -> tuple[list[Cell], Codes | None]:
-    """From numbered columns, the tuples that their rows hold. Without codes, one is constant."""
-    places: list[Integers] = []
-    codes, count = None, 1
-    for distinct, more in parts:
-        if more is None:
-            pairs = np.arange(count)
-        elif codes is None:
-            pairs, codes = np.arange(len(distinct)), more
-        else:
-            pairs, codes = _number_pairs(codes, more, len(distinct))
-        before, own = np.divmod(pairs, max(1, len(distinct)))
-        places, count = [*(column[before] for column in places), own], len(pairs)
-    columns = (
-        map(part[0].__getitem__, at.tolist()) for part, at in zip(parts, places, strict=True)
-    )
-    return list(zip(*columns, strict=True)), codes
-
-
-def _number_pairs(first: Codes, second: Codes, width: int) -> tuple[Integers, Codes]:
-    codes = np.empty(len(first), np.int32)
-    return number_integers(
-        lambda a, b: first[a:b].astype(np.int64) * width + second[a:b], codes
-    ), codes
-
-
 def _number_periods(options: Options, seconds: Any) -> tuple[list[Any], Codes]:
     periods: Any = options.periods()
 
@@ -95,8 +72,17 @@ def _number_periods(options: Options, seconds: Any) -> tuple[list[Any], Codes]:
         whole: Floats = np.nan_to_num(np.floor(piece / periods.step), nan=NO_TIME)
         return whole.astype(np.int64)
 
-    def number_span(first: int, codes: Codes) -> list[Any]:
-        numbers = number_integers(lambda a, b: steps(first + a, first + b), codes).tolist()
-        return [None if n == NO_TIME else as_key(periods.start(n), "period") for n in numbers]
+    def number_span(first: int, codes: Codes) -> Any:
+        return number_integers(lambda a, b: steps(first + a, first + b), codes).tolist()
 
-    return number_rows(number_span, len(seconds))
+    numbers, codes = number_rows(number_span, len(seconds))
+    places: dict[Any, int] = {}
+    starts = (_start(options.every, options.tz, number) for number in numbers)
+    place_of = np.array([places.setdefault(start, len(places)) for start in starts], np.int32)
+    return list(places), codes if len(places) == len(numbers) else place_of.take(codes)
+
+
+@lru_cache(KNOWN_STARTS)
+def _start(every: str, tz: str, steps: int) -> Any:
+    """Cached, since each batch of a long run tends to meet the same periods."""
+    return None if steps == NO_TIME else as_key(Periods(every, as_zone(tz)).start(steps), "period")

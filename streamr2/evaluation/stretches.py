@@ -6,7 +6,7 @@ from streamr2.accumulators.accumulator import Accumulator, snapshot
 from streamr2.accumulators.summing import summarise
 from streamr2.inputs.columns import Floats
 from streamr2.kernel.state_array import StateArray
-from streamr2.kernel.threads import spans
+from streamr2.kernel.threads import ROWS_PER_THREAD, in_threads, spans
 from streamr2.statistics.blocks import TARGET_BLOCKS, into_blocks
 
 MOST_STRETCHES = 10 * TARGET_BLOCKS
@@ -23,12 +23,18 @@ class Stretches:
 
     def add(self, y_true: Floats, y_preds: list[Floats], weight: Floats | None) -> None:
         self.rows += len(y_true)
-        squares = []
-        for start, stop in spans(0, len(y_true), max(2, -(-self.rows // TARGET_BLOCKS))):
-            predictions = [y_pred[start:stop] for y_pred in y_preds]
-            weights = None if weight is None else weight[start:stop]
-            squares += _square(y_true[start:stop], predictions, weights)
-        self.states = self.followed_by(StateArray.joined(squares))
+        length = max(2, -(-self.rows // TARGET_BLOCKS))
+
+        def squares(first: int, end: int) -> StateArray:
+            found = []
+            for start, stop in spans(first * length, min(end * length, len(y_true)), length):
+                predictions = [y_pred[start:stop] for y_pred in y_preds]
+                weights = None if weight is None else weight[start:stop]
+                found += _square(y_true[start:stop], predictions, weights)
+            return StateArray.joined(found)
+
+        parts = in_threads(squares, -(-len(y_true) // length), 1 + ROWS_PER_THREAD // length)
+        self.states = self.followed_by(StateArray.joined(parts))
 
     def followed_by(self, later: StateArray) -> StateArray:
         states, square = StateArray.joined([self.states, later]), self.models**2

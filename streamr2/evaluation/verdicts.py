@@ -26,16 +26,22 @@ MOST_DAYS = 1000  # or periods, if those are longer; the latest are checked
 MOST_NAMED = 5
 
 
+def _knows_order(sums: Sums) -> bool:
+    """Rows from Spark or a monitor are in no stretch."""
+    total = next(iter(sums.cells.values())).total()
+    return sum(block.n for block in sums.stretches.series(0)) == total.n
+
+
 def r2_bounds(sums: Sums, model: str) -> tuple[float, float]:
     blocks = sums.stretches.series(sums.options.pred.index(model))
     enough = sum(block.n for block in blocks) >= FEWEST_ROWS
-    return interval(blocks) if enough else (math.nan, math.nan)
+    return interval(blocks) if enough and _knows_order(sums) else (math.nan, math.nan)
 
 
 def lead(sums: Sums) -> str | None:
     """Whether the best model is ahead of the next by more than noise."""
     scores = {model: acc.r2 for model, acc in sums.totals().items() if not math.isnan(acc.r2)}
-    if len(scores) < 2:
+    if len(scores) < 2 or not _knows_order(sums):
         return None
     best, second = sorted(scores, key=scores.__getitem__, reverse=True)[:2]
     pairs = sums.stretches.pairs(*map(sums.options.pred.index, (best, second)))

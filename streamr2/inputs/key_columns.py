@@ -95,11 +95,27 @@ def _renumber(
     return keys
 
 
-def combine(parts: list[tuple[list[Any], Codes]]) -> tuple[list[Any], Codes]:
-    """From numbered columns, the tuples that their rows hold."""
-    keys: list[Any] = [(key,) for key in parts[0][0]]
-    codes = parts[0][1]
-    for more, more_codes in parts[1:]:
-        pairs, codes = number_keys(codes.astype(np.int64) * len(more) + more_codes)
-        keys = [(*keys[pair // len(more)], more[pair % len(more)]) for pair in pairs]
-    return keys, codes
+def combine(parts: Sequence[tuple[list[Any], Codes | None]]) -> tuple[list[Any], Any]:
+    """From numbered columns, the tuples that their rows hold. Without codes, one is constant."""
+    places: list[Integers] = []
+    codes, count = None, 1
+    for distinct, more in parts:
+        if more is None:
+            pairs = np.arange(count)
+        elif codes is None:
+            pairs, codes = np.arange(len(distinct)), more
+        else:
+            pairs, codes = _number_pairs(codes, more, len(distinct))
+        before, own = np.divmod(pairs, max(1, len(distinct)))
+        places, count = [*(column[before] for column in places), own], len(pairs)
+    columns = (
+        map(part[0].__getitem__, at.tolist()) for part, at in zip(parts, places, strict=True)
+    )
+    return list(zip(*columns, strict=True)), codes
+
+
+def _number_pairs(first: Codes, second: Codes, width: int) -> tuple[Integers, Codes]:
+    codes = np.empty(len(first), np.int32)
+    return number_integers(
+        lambda a, b: first[a:b].astype(np.int64) * width + second[a:b], codes
+    ), codes

@@ -66,6 +66,8 @@ def column_seconds(piece: Any, first: int, name: str = "times") -> NDArray[Any]:
         per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}.get(piece.dtype.name[11:-1])
         if per_second and piece.dtype.isnative:  # several times as fast as NumPy's conversion
             seconds = piece.view(np.int64) // per_second
+        elif piece.dtype == "M8[D]":
+            seconds = piece.view(np.int64) * DAY
         else:
             seconds = piece.astype("M8[s]").view(np.int64)
         return np.where(gaps, np.nan, seconds) if (gaps := np.isnat(piece)).any() else seconds

@@ -29,6 +29,9 @@ def test_a_scorecard_has_every_row_once(monitor):
 
 def test_last_week_by_city(cli, monitor):
     flags = ["--by", "city", "--since", "7d", "--plot", "week.png"]
+    monitor.predict_many(range(4), [1, 2, 4, 9], "new", time=[time.time() - 86_400 * 9] * 4)
+    assert "too few rows" not in str(monitor.scorecard())
+    flags += ["--model", "eta"]
     assert "oslo" in cli("report", "eta.db", *flags).stdout
     records = json.loads(cli("report", "eta.db", *flags, "--format", "json").stdout)
     assert [(record["group"], record["n"]) for record in records] == [("oslo", 2), (None, 1)]

@@ -66,7 +66,10 @@ def score_files(
             if not current or current[0] != number:
                 yield source.name, job.empty()
                 continue
-            joint = gathered(map(itemgetter(1), current[1]), GROUPED_BATCH if options.by else BATCH)
+            joint = gathered(
+                map(itemgetter(1), current[1]),
+                GROUPED_BATCH if options.by else BATCH,
+            )
             try:
                 card = job.summed((_log_batch(rows, options) for rows in joint), sample=sample)
             except ValueError as error:

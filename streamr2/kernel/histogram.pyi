@@ -1,6 +1,7 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import final
 
 BIN: np.dtype[np.void]
 LAST_BIN: int

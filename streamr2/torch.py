@@ -8,8 +8,9 @@ import numpy as np
 from streamr2.accumulators.container import absorb
 from streamr2.accumulators.multioutput import MultiOutput
 from streamr2.accumulators.summing import summarise, summarise_matrices
-from streamr2.inputs.errors import in_part
+from streamr2.inputs.errors import InputError
 from streamr2.inputs.extras import require
+from streamr2.inputs.scalars import MISSING_CAUSE
 from streamr2.kernel.metrics import feature_count
 from streamr2.kernel.state_array import RECORD, StateArray
 
@@ -27,6 +28,7 @@ __all__ = [
 ]
 
 WORDS = RECORD.itemsize // 8
+ARGUMENTS = {"y_true": "target", "y_pred": "preds", "weight": "weight"}
 AVERAGES = ("raw_values", "uniform_average", "variance_weighted")
 
 
@@ -70,6 +72,15 @@ class Metric(torchmetrics.Metric):
             )
         batch = _summed(true.reshape(-1, outputs), pred.reshape(-1, outputs), weights)
         self.sums = _tensor(_merged([_states(self.sums), batch]))
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Add a batch, and give its own value. A refused batch changes nothing."""
+        before = dict(vars(self))  # torchmetrics sets the state aside, and would not put it back
+        try:
+            return super().forward(*args, **kwargs)
+        except BaseException:
+            vars(self).update(before)
+            raise
 
     def merge_state(self, incoming_state: Any) -> None:
         """Take in the rows of another metric of this class, or of its `metric_state`."""
@@ -202,8 +213,14 @@ def _summed(true: Any, pred: Any, weight: Any) -> StateArray:
                     true[:, k], pred[:, k], weight[:, k] if is_by_value else weight, False
                 ).merged()
             )
-        except ValueError as error:
-            raise in_part(error, f"output {k}") if outputs > 1 else error from None
+        except InputError as error:
+            cause = (
+                "is NaN; mask it with a weight of 0"
+                if error.cause == MISSING_CAUSE
+                else error.cause
+            )
+            part = f"output {k}" if outputs > 1 else None
+            raise InputError(ARGUMENTS[error.column], error.row, cause, part) from None
     return StateArray.joined(parts)
 
 

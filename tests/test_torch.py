@@ -85,3 +85,12 @@ def test_lightning_on_two_processes_logs_the_value_of_all_the_rows(tmp_path):
     output = subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True, timeout=300)
     logged, direct = map(float, re.findall(r"R² (\S+)", output))
     assert logged == pytest.approx(direct, abs=2e-5)
+
+
+def test_a_refused_batch_loses_no_earlier_row():
+    metric, y = ours.MeanSquaredError(), Y[:, 0].round()
+    metric(y + 1, y)
+    with pytest.raises(ValueError, match=r"preds\[0\] is NaN; mask it"):
+        metric(y * torch.nan, y)
+    metric(y, y)
+    assert metric.compute().item() == 0.5

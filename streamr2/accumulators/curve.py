@@ -44,7 +44,7 @@ def curve(
     """
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     for name in set(names) - set(PROPERTIES):
-        raise ValueError(f"unknown metric {name!r}; choose from {', '.join(PROPERTIES)}")
+        raise ValueError(f"a curve has no metric {name!r}; choose from {', '.join(PROPERTIES)}")
     span, is_timed = _span(window, half_life, time)
     batch = Batch(y_true, y_pred, weight, omits(nan_policy))
     length, (true, pred, weights) = batch.length, batch.floats(0, batch.length)

@@ -6,6 +6,8 @@ from numbers import Number
 from types import NoneType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamr2.evaluation.options import LogBatch, Options
 from streamr2.evaluation.progress import Progress
 from streamr2.evaluation.sample import Sample
@@ -15,9 +17,11 @@ from streamr2.inputs.columns import Floats, as_column, as_floats
 from streamr2.inputs.errors import InputError
 from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.inputs.times import checked_column, column_seconds
+from streamr2.inputs.zones import as_zone, holds_dates, on_clock
 from streamr2.kernel.threads import spans
 
 NAME_TYPES = (str, bytes, Number, date, tuple, NoneType)  # pandas takes all of these
+FIRST_DAY, LAST_DAY = 1900_01_01, 2100_12_31  # as warehouses write dates
 MOST_ROWS = 1 << 22  # at once, so that memory follows the cells
 
 
@@ -85,8 +89,24 @@ class Job(NamedTuple):
             list(map(floats, self.options.predicted())),
             None if weight is None else floats(weight),
             [columns[name] for name in by],
-            None if time is None else column_seconds(columns[time], 0, time),
+            None if time is None else self._seconds(columns[time], time),
         )
+
+    def _seconds(self, column: Any, name: str) -> Any:
+        seconds = column_seconds(column, 0, name)
+        if holds_dates(column):
+            return on_clock(seconds, as_zone(self.options.tz))
+        if len(seconds) and FIRST_DAY <= seconds[0] <= LAST_DAY:
+            known = seconds[~np.isnan(seconds)]
+            if (
+                (known >= FIRST_DAY)
+                & (known <= LAST_DAY)
+                & (known % 10_000 < 1232)
+                & (known % 100 < 32)
+            ).all():
+                cause = f"is {seconds[0]:.0f}, but a number is epoch seconds; convert it to a date"
+                raise InputError(name, 0, cause)
+        return seconds
 
     def _with_times_checked(self, batch: LogBatch) -> LogBatch:
         if self.options.time is None:

@@ -48,6 +48,8 @@ class ModelResults:
     def __init__(self, sums: Sums, model: str, n_features: int | None = None) -> None:
         self.model, self._options = model, sums.options
         self.keys, states = keys_and_states(sums.cells[model])
+        if not (self.keys or sums.options.by or sums.options.every):  # overall, with no rows
+            self.keys, states = [(None, None)], StateArray(1)
         self.values: Records = {name: states[name] for name in COUNTS}
         for name in sums.options.shown():
             self.values[name] = metric(sums, model, name, self.keys, states)

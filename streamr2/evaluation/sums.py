@@ -96,8 +96,9 @@ class Sums:
 
     def rolled_up(self, places: list[int], keeps_period: bool) -> "Sums":
         """With the groups at these places alone."""
-        by, every = [self.options.by[p] for p in places], self.options.every
-        options = self.options._replace(by=by, every=every if keeps_period else None)
+        options = self.options._replace(by=[self.options.by[place] for place in places])
+        if options.every and not keeps_period:
+            options = options._replace(time=None, every=None, tz="UTC")
         rolled = Sums(options, self.nan_policy)
 
         def coarser(key: Cell) -> Cell:
@@ -109,7 +110,8 @@ class Sums:
         for model, found in self.errors.items():
             rolled.errors[model] = _merged_errors({}, ((coarser(k), e) for k, e in found.items()))
         rolled.stretches = copy.copy(self.stretches)
-        rolled.unpredicted, rolled.sample = list(self.unpredicted), self.sample
+        rolled.unpredicted = list(self.unpredicted)
+        rolled.sample = self.sample if options.time == self.options.time else None
         return rolled
 
     def margin(self, model: str, by_period: bool) -> Grouped:

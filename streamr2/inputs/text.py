@@ -19,7 +19,8 @@ def printable(text: str) -> str:
 def label(key: object, every: str | None = None) -> str:
     if isinstance(key, datetime):
         length = {"h": 16, "m": 16, "s": 19}.get((every or "s")[-1], 10)
-        return key.isoformat(" ")[:length]
+        repeats = length > 10 and key.replace(fold=0).utcoffset() != key.replace(fold=1).utcoffset()
+        return key.isoformat(" ")[:length] + (f"{key:%z}" if repeats else "")
     return "(none)" if key is None else printable(str(key))
 
 

@@ -1,9 +1,13 @@
 """Periods on the clock of a time zone."""
 
 import math
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from typing import Any
+
+import numpy as np
 
 from streamr2.inputs.durations import Duration, duration_seconds, duration_text
+from streamr2.inputs.scalars import is_null, is_period
 from streamr2.inputs.times import DAY, EARLIEST, EPOCH, LATEST, NAIVE_EPOCH
 
 MONTHS = {"1mo": 1, "1q": 3, "1y": 12}
@@ -81,3 +85,22 @@ class Periods:
             day -= timedelta(day.weekday())
         noon = datetime(day.year, day.month, day.day, 12, tzinfo=self._zone)
         return period_start(int((noon - EPOCH).total_seconds()), DAY, 1, self._zone)
+
+
+def holds_dates(column: Any) -> bool:
+    """Dates and pandas' periods belong to a calendar, and are no instants."""
+    kind = str(getattr(column, "dtype", None) or getattr(column, "type", "object")).lower()
+    if kind != "object":
+        return kind.startswith(("date32", "date64", "period")) or kind in ("date", "datetime64[d]")
+    first = next((value for value in column if not is_null(value) and value == value), None)
+    return type(first) is date or is_period(first)
+
+
+def on_clock(seconds: Any, zone: tzinfo) -> Any:
+    """When the zone's clock shows what UTC's showed at these times."""
+    if zone is UTC:
+        return seconds
+    distinct, places = np.unique(seconds, return_inverse=True)
+    walls = (NAIVE_EPOCH + _convertible(int(time)) for time in np.nan_to_num(distinct).tolist())
+    offsets = [(zone.utcoffset(wall) or timedelta()).total_seconds() for wall in walls]
+    return seconds - np.array(offsets)[places]

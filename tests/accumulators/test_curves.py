@@ -76,7 +76,7 @@ def test_spans_of_time(rows, data):
         ({"window": "1h"}, "needs `time`"),
         ({"window": 0}, "1 or more"),
         ({"window": 2, "half_life": 2}, "not both"),
-        ({"metrics": ["mape"]}, "unknown metric"),
+        ({"metrics": ["mape"]}, "no metric"),
     ],
 )
 def test_a_refusal_names_its_cause(options, cause):

@@ -45,7 +45,7 @@ def score_files(
     sample: Sample | None = None,
 ) -> Generator[tuple[str, Scorecard]]:
     """Each file's name and scorecard if they are wanted `apart`, or else one for them all."""
-    options = job.options
+    options, request = job.options, request._replace(tz=job.options.tz)
     with ExitStack() as cleanup:
         sources = find_sources(files, cleanup, notes)
         numbers = {source.path: number * apart for number, source in enumerate(sources)}

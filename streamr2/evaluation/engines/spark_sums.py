@@ -49,6 +49,7 @@ def in_engine(frame: Any, job: Job, names: list[Any]) -> tuple[Scorecard, Any]:
         options.needs_errors()
         or any(kind[name] not in NUMBERS for name in numeric)
         or any("<" in kind[name] or "collate" in kind[name] for name in options.by)
+        or (options.time and kind[options.time] == "date" and options.tz != "UTC")
         or (options.time and (not periods or kind[options.time] not in SECONDS))
     ):
         return job.empty(), frame

@@ -20,7 +20,8 @@ from streamr2.evaluation.files.request import Format, Request, folded, matches, 
 from streamr2.evaluation.files.sources import Source, check_no_table_format
 from streamr2.evaluation.files.typed import PERIOD_FIELDS, Feather, Parquet, workbook_text
 from streamr2.inputs.columns import Floats
-from streamr2.inputs.times import EARLIEST, LATEST, column_seconds
+from streamr2.inputs.times import DAY, EARLIEST, LATEST, column_seconds
+from streamr2.inputs.zones import as_zone, on_clock
 from streamr2.saving.files import IS_A_DATABASE, SQLITE_MAGIC
 
 SMALL_FILE = 4 << 20
@@ -201,6 +202,7 @@ class FileReader:
         return column
 
     def _settle_times(self, column: Any) -> None:
+        is_period = pa.types.is_struct(column.type)
         column, request = self.time_column(column), self._request
         if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
             self._read_times = lambda column: column_seconds(column, 0).astype(float)
@@ -208,6 +210,12 @@ class FileReader:
             raise ValueError(f"column {request.time!r} holds {column.type}, not times")
         elif column.null_count < len(column):
             self._read_times = stamps.settle(column, request.time_format, self._find_order)
+        if (
+            (read := self._read_times)
+            and request.tz != "UTC"
+            and (is_period or _are_dates(column, read))
+        ):
+            self._read_times = lambda column: on_clock(read(column), as_zone(request.tz))
 
     def _converted(
         self, block: Any, columns: dict[str, Any]
@@ -281,6 +289,15 @@ class FileReader:
         ):
             cause += f"; if it marks a missing value, pass --missing={shlex.quote(value)}"
         raise ValueError(f"column {name!r}, row {self.rows + row + 1}: {cause}")
+
+
+def _are_dates(column: Any, read: stamps.Reading) -> bool:
+    """Written with no time of day, and not as epoch time."""
+    if pa.types.is_temporal(column.type):
+        return bool(pa.types.is_date(column.type))
+    has_clock = numbers.anywhere(column.cast(pa.string()), r":|\dT\d|\d{9}")
+    with np.errstate(invalid="ignore"):
+        return not has_clock and not (read(column) % DAY > 0).any()
 
 
 def _is_marker(column: Any, markers: tuple[str, ...]) -> Any:

@@ -25,6 +25,7 @@ class Request(NamedTuple):
     encoding: str | None = None
     sheet: str | None = None
     has_header: bool = True
+    tz: str = "UTC"  # whose calendar a date without a time of day belongs to
 
     @property
     def numeric(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import dask.dataframe
@@ -147,3 +147,33 @@ def test_the_command_line_runs_the_same_job(cli):
     assert_scored(sr.load("state.json").total())
     record = cli.records("log.csv", *flags.split())[0]
     assert (record["store"], record["period"]) == ("far", "2024-01-01T00:00:00+05:30")
+
+
+@pytest.mark.parametrize("source", ["CSV", "Parquet", "Arrow", "Polars", "pandas", "Period"])
+def test_a_date_stays_in_its_month_in_any_zone(source, tmp_path):
+    table = SMALL.assign(t=pd.Period("2024-02") if source == "Period" else date(2024, 2, 1))
+    convert = {
+        "CSV": lambda table: saved(tmp_path / "log", table.to_csv),
+        "Parquet": lambda table: saved(tmp_path / "log", table.to_parquet),
+        "Arrow": pa.table,
+        "Polars": pl.from_pandas,
+    }.get(source, pd.DataFrame)
+    card = sr.evaluate(convert(table), "y", "p", time="t", every="1mo", tz="America/New_York")
+    assert card.to_columns()["period"] == [datetime(2024, 2, 1, 5, tzinfo=UTC)]
+
+
+def test_a_date_written_as_a_number_is_not_taken_for_1970():
+    with pytest.raises(ValueError, match="column 't', row 0 is 20240105"):
+        sr.evaluate(SMALL.assign(t=20240105), "y", "p", time="t", every="1mo")
+
+
+def test_a_rollup_merges_with_its_like_and_no_rows_still_give_a_row():
+    rolled = sr.evaluate(SMALL, "y", "p", time="t", every="1d").rollup([])
+    empty = sr.evaluate(SMALL[:0], "y", "p", by="k").rollup([])
+    assert (list(empty.to_columns()["n"]), list((rolled + empty).to_columns()["n"])) == ([0], [4])
+
+
+def test_an_hour_that_the_clock_repeats_is_told_apart():
+    table = SMALL.assign(t=pd.date_range("2024-10-27", periods=4, freq="30min", tz="UTC"))
+    shown = str(sr.evaluate(table, "y", "p", time="t", every="1h", tz="Europe/Paris"))
+    assert all(f"02:00{offset}" in shown for offset in ("+0200", "+0100"))

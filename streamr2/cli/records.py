@@ -5,7 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Iterator
-from datetime import date
+from datetime import date, timedelta
 from itertools import takewhile
 from typing import Any
 
@@ -45,7 +45,10 @@ def plain(values: list[Any]) -> list[Any]:
         return [value if math.isfinite(value) else None for value in values]
     if kinds <= {float, int, str, type(None)}:
         return values
-    return [v.isoformat() if isinstance(v, date) else v if v is None else str(v) for v in values]
+    return [
+        v.isoformat() if isinstance(v, date) else str(v) if type(v) is timedelta else v
+        for v in values
+    ]
 
 
 def print_json(pages: Iterable[Records]) -> None:

@@ -100,7 +100,7 @@ def test_a_bad_size_is_refused(kind, size):
         kind(size)
 
 
-@pytest.mark.parametrize("window", [sr.Rolling, sr.Decaying])
-def test_a_duration_is_not_a_number_of_rows(window):
+def test_a_duration_is_not_a_number_of_rows():
     with pytest.raises(ValueError, match=r"timedelta64.*number of rows"):
-        window(np.timedelta64(5, "m"))
+        sr.Rolling(np.timedelta64(5, "m"))
+    assert sr.Decaying(np.timedelta64(5, "m")).half_life.total_seconds() == 300

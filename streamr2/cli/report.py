@@ -29,10 +29,11 @@ def print_tables(sums: Sums, n_features: int | None, degradations: Degradations)
 def table(section: Section, width: int, spare: list[str]) -> Table:
     """Names may fold, but a number is shown whole or not at all. `spare` ones go first."""
     names, numbers, dropped = section.names, dict(section.numbers), []
-    for key in dict.fromkeys([*spare, *list(numbers)[:2:-1]]):
+    last_first = [key for key in list(numbers)[:2:-1] if key != "skill"]
+    for key in spare or sorted(last_first, key=lambda key: key != "interval"):
         columns = [*names.values(), *numbers.values()]
         needed = sum(min(24, max(map(len, texts))) + 2 for texts in columns) - 2
-        if needed > width and (key in spare or not spare):
+        if needed > width:
             dropped.append(numbers.pop(key)[0])
     caption = f"No room for {', '.join(dropped)}; --format csv has all." if dropped else None
     drawn = Table(box=None, pad_edge=False, caption=caption, caption_justify="left")

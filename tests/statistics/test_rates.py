@@ -8,9 +8,10 @@ import streams
 @pytest.mark.parametrize("law", streams.LAWS)
 @pytest.mark.parametrize(("rows", "rho"), [(200, 0), (2000, 0.9)])
 def test_intervals_cover(law, rows, rho):
-    r2, mse = streams.coverage(law, rows, rho, 300)
+    r2, mse, *others = streams.coverage(law, rows, rho, 300)
     assert 0.89 <= r2 <= 0.995
     assert mse >= 0.85
+    assert all(0.89 <= share <= 0.995 for share in others)
 
 
 def test_ties_seldom_have_a_winner_and_a_real_lead_soon_has():

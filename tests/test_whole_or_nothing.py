@@ -126,6 +126,7 @@ def test_a_handler_that_predicts_during_a_batch_costs_it_nothing(tmp_path):
 
 
 @needs_timers
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_an_interrupt_leaves_a_monitor_free_for_other_threads(tmp_path):
     armed = []
 
@@ -140,7 +141,7 @@ def test_an_interrupt_leaves_a_monitor_free_for_other_threads(tmp_path):
             for _ in range(1000):
                 with suppress(KeyboardInterrupt):
                     armed.append(True)
-                    while True:
+                    while armed:  # Python drops an interrupt that strikes in a finaliser
                         monitor.predict(next(numbers), 1.0)
         pool.submit(monitor.predict, "other", 1.0).result(10)
         monitor.label("other", 3.0)

@@ -42,6 +42,7 @@ def main() -> None:
         try:
             app(prog_name="streamr2")
         finally:
+            gc.freeze()  # or Python would search all objects for garbage as it exits
             sys.stdout.flush()  # while a failure can still be reported
     except KeyboardInterrupt:
         sys.exit(130)

@@ -40,7 +40,6 @@ from streamr2.cli.usage import (
 )
 from streamr2.evaluation.job import Job
 from streamr2.evaluation.options import Options
-from streamr2.evaluation.sample import Sample
 from streamr2.evaluation.scorecard import Scorecard, sums_of
 from streamr2.inputs.zones import period_text
 from streamr2.saving.files import save as save_state
@@ -140,7 +139,8 @@ def score(
         missing = list(request.missing)
         options = Options(true, models, weight, keys, time, every, missing, tz, baseline, names)
         options.check()
-        job, shards, sample = Job(options, {}, "omit"), Shards(), Sample(len(models))
+        job, shards = Job(options, {}, "omit"), Shards()
+        sample = job.new_sample() if plot else None
         join, apart = (actuals, on) if actuals and on else None, bool(save and not shard)
         notes: list[str] = []
         card = None

@@ -49,13 +49,16 @@ class Job(NamedTuple):
 
     def score(self, pieces: Iterable[Any], rows: int | None = None) -> Scorecard:
         """Each piece gives its columns by name. With `rows`, a long run shows its progress."""
-        return self.summed(self._batches(pieces), rows)
+        return self.summed(self._batches(pieces), rows, self.new_sample())
+
+    def new_sample(self) -> Sample | None:
+        return Sample(len(self.options.pred)) if self.follows_order else None
 
     def summed(
         self, batches: Iterable[LogBatch], rows: int | None = None, sample: Sample | None = None
     ) -> Scorecard:
         sums, first = Sums(self.options, self.nan_policy), 0
-        sums.sample = sample or (Sample(len(self.options.pred)) if self.follows_order else None)
+        sums.sample = sample
         try:
             with Progress(rows) as progress:
                 for batch in batches:

@@ -27,9 +27,8 @@ def score_table(paths: Any, job: Job) -> Scorecard:
     files = list(map(os.fspath, paths if isinstance(paths, list | tuple) else [paths]))
     numbers = list(dict.fromkeys([options.true, *options.predicted()]))
     notes: list[str] = []
-    ((_, card),) = score_files(
-        files, job, Request(numbers, options.weight, options.time, tuple(options.by)), notes
-    )
+    request = Request(numbers, options.weight, options.time, tuple(options.by))
+    ((_, card),) = score_files(files, job, request, notes, sample=job.new_sample())
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return card

@@ -8,12 +8,19 @@ import numpy as np
 import pyarrow as pa
 
 from streamr2.evaluation.files.file_reader import Rows
+from streamr2.kernel.threads import spans
 
 SETTINGS = {"memory_limit": "160MB", "threads": "2", "autoinstall_known_extensions": "false"}
 BATCH_ROWS = 1 << 17
-REPEATED = "select id from actuals where id is not null group by id having count(*) > 1 limit 1"
-JOINED = """select actual, file, log.* exclude (row, file, id)
-    from log left join actuals using (id) order by row"""
+PART_ROWS = 1 << 20  # DuckDB joins and sorts so many within its memory limit; more, it may not
+REPEATED = """select id from actuals where id is not null and hash(id) % $parts = $part
+    group by id having count(*) > 1 limit 1"""
+MATCHES = """insert into matched select row, actual
+    from (select row, id from log where hash(id) % $parts = $part)
+    join (from actuals where hash(id) % $parts = $part) using (id) order by row"""
+JOINED = """select actual, file, columns('^[0-9]+$')
+    from (from log where row >= $first and row < $end)
+    left join (from matched where row >= $first and row < $end) using (row) order by row"""
 
 
 def with_actuals(
@@ -28,8 +35,11 @@ def with_actuals(
         for rows in actuals:
             table = pa.table({"id": rows.keys[on], "actual": rows.numbers[true]})
             database.from_arrow(table).insert_into("actuals")
-        for (repeated,) in database.execute(REPEATED).fetchall():
-            raise ValueError(f"--actuals has the {on} {repeated!r} more than once")
+        parts = 1 + database.execute("select count(*) from actuals").fetchall()[0][0] // PART_ROWS
+        shares = [{"parts": parts, "part": part} for part in range(parts)]
+        for share in shares:
+            for (repeated,) in database.execute(REPEATED, share).fetchall():
+                raise ValueError(f"--actuals has the {on} {repeated!r} more than once")
         first, shape = 0, None
         for number, rows in log:
             count = len(rows.keys[on])
@@ -40,10 +50,15 @@ def with_actuals(
             relation = database.from_arrow(pa.table(columns))
             relation.insert_into("log") if shape else relation.create("log")
             first, shape = first + count, rows
-        if shape:
-            with database.sql(JOINED).to_arrow_reader(BATCH_ROWS) as stream:
-                for batch in stream:
-                    yield from _by_file(batch, shape, true)
+        if not shape:
+            return
+        database.execute("create table matched (row bigint, actual double)")
+        for share in shares:
+            database.execute(MATCHES, share)
+        for start, end in spans(0, first, BATCH_ROWS):
+            table = database.sql(JOINED, params={"first": start, "end": end}).to_arrow_table()
+            for batch in table.combine_chunks().to_batches():
+                yield from _by_file(batch, shape, true)
 
 
 def _by_file(batch: pa.RecordBatch, shape: Rows, true: str) -> Iterator[tuple[int, Rows]]:

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import feather
 
-from streamr2.evaluation.files import sources
+from streamr2.evaluation.files import actuals, sources
 
 CLEAN = "y,p\n1,2\n3,5\n7,13\n"  # three rows with a bias of 3
 PAIRS = [(1, 2), (3, 5), (7, 13)]
@@ -194,7 +194,9 @@ def test_one_accent_is_one_group_and_letter_case_gets_a_note(cli):
     assert "letter case" in cli.score("log", "--by", "k").stderr
 
 
-def test_actual_values_in_a_second_file(cli):
+def test_actual_values_in_a_second_file(cli, monkeypatch):
+    monkeypatch.setattr(actuals, "PART_ROWS", 2)
+    monkeypatch.setattr(actuals, "BATCH_ROWS", 3)
     cli.write("log", "id,k,p\n" + each("{i},a,{p}") + "9,a,4\n")
     cli.write("actuals", "y;id\n" + each("{y};{i}"))
     (record,) = cli.records("log", "--actuals", "actuals", "--on", "id", "--by", "k")

@@ -71,14 +71,14 @@ def chart() -> None:
     names = list(dict.fromkeys(lines))
     figure = Figure(figsize=(9, 1.3 + 0.36 * len(names)), dpi=100, layout="constrained")
     axes = figure.subplots()
-    axes.axvspan(0.1, 1, color="#f2f2f2")
+    axes.axvspan(0.05, 1, color="#f2f2f2")
     axes.axvline(1, color="black", linewidth=0.8)
     for kind, (label, colour, shift) in KINDS.items():
         places = [names.index(line) + shift for line in lines[kinds == kind]]
         axes.scatter(values[kinds == kind], places, 22, colour, alpha=0.7, lw=0, label=label)
     axes.set_yticks(range(len(names)), names)
-    axes.set(xscale="log", xlim=(0.1, 80), ylim=(len(names) - 0.4, -0.6))
-    axes.set_xticks(ticks := [0.2, 0.5, 1, 2, 5, 10, 20, 50], [f"{tick}×" for tick in ticks])
+    axes.set(xscale="log", xlim=(0.05, 80), ylim=(len(names) - 0.4, -0.6))
+    axes.set_xticks(ticks := [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50], [f"{tick}×" for tick in ticks])
     axes.set_xlabel("times as fast as the peer; each dot is a race, and in the grey we lose")
     axes.grid(axis="y", color="#dddddd")
     axes.set_axisbelow(True)

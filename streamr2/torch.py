@@ -1,13 +1,14 @@
 """Real torchmetrics metrics over streamr2's states, with torchmetrics' names and arguments."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter, methodcaller
 from typing import Any, ClassVar
 
 import numpy as np
 
-from streamr2.accumulators.container import absorb
-from streamr2.accumulators.multioutput import MultiOutput
+from streamr2.accumulators.multioutput import averaged
 from streamr2.accumulators.summing import summarise, summarise_matrices
+from streamr2.inputs.columns import Floats
 from streamr2.inputs.errors import InputError
 from streamr2.inputs.extras import require
 from streamr2.inputs.scalars import MISSING_CAUSE
@@ -71,7 +72,7 @@ class Metric(torchmetrics.Metric):
                 weights.reshape(-1, outputs) if weights.shape == pred.shape else weights.ravel()
             )
         batch = _summed(true.reshape(-1, outputs), pred.reshape(-1, outputs), weights)
-        self.sums = _tensor(_merged([_states(self.sums), batch]))
+        self.sums = _tensor(_merged(batch, [self.sums]))
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Add a batch, and give its own value. A refused batch changes nothing."""
@@ -88,14 +89,14 @@ class Metric(torchmetrics.Metric):
         self._computed = None
 
     def _reduce_states(self, incoming_state: dict[str, Any]) -> None:
-        self.sums = _tensor(_merged([_states(incoming_state["sums"]), _states(self.sums)]))
+        self.sums = _tensor(_merged(StateArray(0), [incoming_state["sums"], self.sums]))
 
     def _sync_dist(
         self, dist_sync_fn: Callable[..., Any] = gather_all_tensors, process_group: Any = None
     ) -> None:
         """A process that has had no rows does not know the number of outputs."""
         parts = dist_sync_fn(self.sums.to(self.device), group=process_group or self.process_group)
-        self.sums = _tensor(_merged(list(map(_states, parts))))
+        self.sums = _tensor(_merged(StateArray(0), parts))
 
     def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = "") -> Any:
         """No change of precision or device may touch the state."""
@@ -118,12 +119,9 @@ class Averaged(Metric):
         super().__init__(**kwargs)
         self.multioutput: Any = multioutput
 
-    def _average(self, metric: str) -> Any:
+    def _average(self, read: Callable[[StateArray], Floats]) -> torch.Tensor:
         states = self._outputs()
-        if self.multioutput == "raw_values":
-            return states[metric]
-        absorb(outputs := MultiOutput(), list(range(len(states))), states)
-        return outputs.average(metric, self.multioutput)
+        return self._result(averaged(read(states), states, self.multioutput))
 
 
 class R2Score(Averaged):
@@ -137,14 +135,9 @@ class R2Score(Averaged):
 
     def compute(self) -> torch.Tensor:
         """NaN while it is undefined, as for one row."""
-        r2 = self._average("r2")
         if self.adjusted:
-            n = self._outputs()["n"]
-            n = n if self.multioutput == "raw_values" else n.min()
-            r2 = 1 - (1 - r2) * (n - 1) / np.where(
-                n > self.adjusted + 1, n - self.adjusted - 1, np.nan
-            )
-        return self._result(r2)
+            return self._average(methodcaller("adjusted_r2", self.adjusted))
+        return self._average(itemgetter("r2"))
 
 
 class ExplainedVariance(Averaged):
@@ -152,7 +145,7 @@ class ExplainedVariance(Averaged):
 
     def compute(self) -> torch.Tensor:
         """NaN while it is undefined."""
-        return self._result(self._average("explained_variance"))
+        return self._average(itemgetter("explained_variance"))
 
 
 class ByOutput(Metric):
@@ -192,52 +185,42 @@ class MeanSquaredError(ByOutput):
 
 
 def _array(tensor: torch.Tensor) -> Any:
-    values = tensor.detach().cpu()
-    return (values if values.dtype in (torch.float32, torch.float64) else values.double()).numpy()
+    is_plain = tensor.dtype in (torch.float32, torch.float64)
+    return (tensor if is_plain else tensor.detach().cpu().double()).numpy(force=True)
 
 
 def _summed(true: Any, pred: Any, weight: Any) -> StateArray:
     """Of matrices, with a weight for each row or for each value."""
-    outputs, is_by_value = true.shape[1], np.ndim(weight) == 2
-    if (
-        outputs > 1
-        and not is_by_value
-        and (states := summarise_matrices(true.T, pred.T, weight, False))
-    ):
+    outputs, is_by_value = true.shape[1], weight is not None and weight.ndim == 2
+    if not is_by_value and (states := summarise_matrices(true.T, pred.T, weight, False)):
         return states
     parts = []
     for k in range(outputs):
+        weights = weight[:, k] if is_by_value else weight
         try:
-            parts.append(
-                summarise(
-                    true[:, k], pred[:, k], weight[:, k] if is_by_value else weight, False
-                ).merged()
-            )
+            parts.append(summarise(true[:, k], pred[:, k], weights, False))
         except InputError as error:
-            cause = (
-                "is NaN; mask it with a weight of 0"
-                if error.cause == MISSING_CAUSE
-                else error.cause
-            )
+            is_nan = error.cause == MISSING_CAUSE
+            cause = "is NaN; mask it with a weight of 0" if is_nan else error.cause
             part = f"output {k}" if outputs > 1 else None
             raise InputError(ARGUMENTS[error.column], error.row, cause, part) from None
     return StateArray.joined(parts)
 
 
 def _states(sums: torch.Tensor) -> StateArray:
-    states = StateArray(len(sums))
-    states.records.view(np.int64)[:] = sums.cpu().numpy().reshape(-1)
-    return states
+    """A view, which must not be changed."""
+    return StateArray.over(sums.cpu().contiguous().numpy())
 
 
 def _tensor(states: StateArray) -> torch.Tensor:
     return torch.from_numpy(states.records.view(np.int64).reshape(-1, WORDS))
 
 
-def _merged(parts: list[StateArray]) -> StateArray:
-    total, *others = list(filter(None, parts)) or parts[:1]
-    for part in others:
+def _merged(total: StateArray, others: list[torch.Tensor]) -> StateArray:
+    """Into `total`, unless it has no outputs yet."""
+    for part in filter(None, map(_states, others)):
+        total = total or StateArray(len(part))
         if len(part) != len(total):
-            raise ValueError(f"some rows have {len(total)} outputs, and others {len(part)}")
+            raise ValueError(f"some rows have {len(part)} outputs, and others {len(total)}")
         total += part
     return total

@@ -3,24 +3,28 @@
 import math
 from collections.abc import Sequence
 from datetime import timedelta
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from streamr2.accumulators.accumulator import snapshot
 from streamr2.accumulators.decaying import Decaying
 from streamr2.accumulators.rolling import Rolling
-from streamr2.accumulators.summing import summarise
 from streamr2.inputs.batch import Batch
 from streamr2.inputs.columns import Floats, aligned
 from streamr2.inputs.durations import Duration, duration_seconds
 from streamr2.inputs.errors import InputError
-from streamr2.inputs.key_columns import number_keys
+from streamr2.inputs.key_columns import ByCode, number_keys
 from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.inputs.times import precise_column
+from streamr2.kernel import builds
 from streamr2.kernel.curves import Curves
+from streamr2.kernel.limits import LARGEST_MAGNITUDE, OVERFLOW
 from streamr2.kernel.metrics import METRICS, PROPERTIES
-from streamr2.kernel.threads import CHUNK, in_threads
+from streamr2.kernel.state_array import StateArray
+from streamr2.kernel.threads import CHUNK, even_spans, in_threads, spans
+
+WINDOWS_IN_A_PIECE = 4  # at least, since a piece sums the window before it too
 
 
 def curve(
@@ -47,50 +51,64 @@ def curve(
         raise ValueError(f"a curve has no metric {name!r}; choose from {', '.join(PROPERTIES)}")
     span, is_timed = _span(window, half_life, time)
     batch = Batch(y_true, y_pred, weight, omits(nan_policy))
-    length, (true, pred, weights) = batch.length, batch.floats(0, batch.length)
-    counted = summarise(true, pred, weights, batch.omit).merged()["n"].sum()
-    clock = None
-    if is_timed:
-        clock = precise_column(aligned(time, "time", length), "time", batch.omit, weights)
-        true = np.where(np.isnan(clock), np.nan, true)
-    if counted < length or is_timed:
-        with np.errstate(all="ignore"):
-            known = ~(np.isnan(true) | np.isnan(pred))
-            weights = np.where(known, 1.0 if weights is None else np.nan_to_num(weights), 0)
-    columns, order, ends = [true, pred, weights, clock], None, [0, length]
+    length, groups = batch.length, None
+    columns, chunks = _checked(batch, time if is_timed else None)
     if by is not None:
         keys, codes = number_keys(aligned(by, "by", length))
-        order = np.argsort(codes.astype(np.min_scalar_type(len(keys))), kind="stable")
-        ends = [0, *np.bincount(codes).cumsum().tolist()]
-        columns = [None if column is None else column.take(order) for column in columns]
-    ordered: list[Any] = [None if c is None else np.require(c, float, ["C", "A"]) for c in columns]
+        groups = ByCode(codes, len(keys))
+        columns = groups.sorted(columns)
+    columns = [column if column is None else np.ascontiguousarray(column) for column in columns]
+    true, pred, weights, clock = columns
     if is_timed:
-        _check_order(ordered[3], ends, order)
-    elif counted < length:  # only counted rows fill a window or age it
-        ordered[3] = np.cumsum(ordered[2] > 0, dtype=float)
+        _check_order(clock, groups)
+    elif weights is not None and not weights.all():  # only counted rows fill a window or age it
+        clock = np.cumsum(weights > 0, dtype=float)
 
     out = np.empty((len(names), length))
-    curves = Curves(
-        ordered[0], ordered[1], ordered[2], ordered[3], [METRICS[n] for n in names], out
-    )
-    parts = [(first, first, end) for first, end in pairwise(ends)]
-    if window is not None and by is None and ordered[3] is None:
-        size = int(span)
-        cuts = [*range(0, length, max(CHUNK, 4 * size)), length]  # by the data, not the threads
-        parts = [(max(0, first - size), first, end) for first, end in pairwise(cuts)]
+    curves = Curves(true, pred, weights, clock, [METRICS[name] for name in names], out)
+    if groups:
+        parts = groups.spans
+    elif window is not None and clock is None:
+        parts = list(spans(0, length, max(CHUNK, WINDOWS_IN_A_PIECE * int(span))))
+    else:
+        parts = list(spans(0, length, CHUNK if span == math.inf else max(1, length)))
 
-    def work(start: int, stop: int) -> None:
-        for oldest, first, end in parts[start:stop]:
+    befores = [StateArray(1)]
+    for chunk in range(len(chunks) - 1):
+        befores.append(StateArray.joined([befores[-1], chunks[chunk]]).merged())
+
+    def draw(some: tuple[int, int]) -> None:
+        for first, end in parts[slice(*some)]:
             if window is None:
-                curves.decayed(first, end, span)
+                curves.decayed(befores[0 if groups else first // CHUNK], first, end, span)
             else:
-                curves.rolling(oldest, first, end, span)
+                curves.rolling(first if groups else 0, first, end, span)
 
-    in_threads(work, len(parts), max(1, len(parts) * CHUNK // max(1, length)))
-    if order is not None:
-        for values in out:
-            values[order] = values.copy()
-    return dict(zip(names, out, strict=True))
+    threads = length // CHUNK
+    in_threads(draw, even_spans(len(parts), min(len(parts), 1 + threads)), threads)
+    return {
+        name: values.take(groups.places) if groups else values
+        for name, values in zip(names, out, strict=True)
+    }
+
+
+def _checked(batch: Batch, time: object) -> tuple[list[Any], StateArray]:
+    """y_true, y_pred, weight (0 where a row does not count) and seconds; and each chunk's state."""
+    true, pred, weight = batch.floats(0, batch.length)
+    try:
+        chunks = builds.blocks.Rows(true, pred, weight, batch.omit).by_chunk(CHUNK)
+    except ValueError as refusal:
+        batch.explain(refusal)
+    total = snapshot(chunks)
+    if total.weight + total.sse + total.m2_true + total.m2_pred >= LARGEST_MAGNITUDE:
+        raise ValueError(OVERFLOW)
+    seconds = None
+    if time is not None:
+        seconds = precise_column(aligned(time, "time", batch.length), "time", batch.omit, weight)
+    if total.n_skipped or (seconds is not None and np.isnan(seconds).any()):
+        known = [~np.isnan(c) for c in (true, pred, weight, seconds) if c is not None]
+        weight = np.where(np.all(known, axis=0), 1.0 if weight is None else weight, 0)
+    return [true, pred, weight, seconds], chunks
 
 
 def _span(window: Any, half_life: Any, time: object) -> tuple[float, bool]:
@@ -110,10 +128,11 @@ def _span(window: Any, half_life: Any, time: object) -> tuple[float, bool]:
     return span, False
 
 
-def _check_order(clock: Floats, ends: list[int], order: Any) -> None:
+def _check_order(clock: Any, groups: ByCode | None) -> None:
     timed = np.flatnonzero(~np.isnan(clock))
     back = np.flatnonzero(np.diff(clock[timed]) < 0)
-    before, rows = (np.searchsorted(ends, timed[back + step], "right") for step in (0, 1))
-    for row in timed[back + 1][before == rows][:1].tolist():
-        place = row if order is None else int(order[row])
-        raise InputError("time", place, "goes back; sort the rows by time")
+    ends = [end for _, end in groups.spans] if groups else []
+    before, after = (np.searchsorted(ends, timed[back + step], "right") for step in (0, 1))
+    for place in timed[back + 1][before == after][:1].tolist():
+        row = int((groups.places == place).argmax()) if groups else place
+        raise InputError("time", row, "goes back; sort the rows by time")

@@ -121,7 +121,7 @@ class DecayingByTime(Mergeable, Decaying, saved_as="DecayingByTime"):  # type: i
         batch = Batch(y_true, y_pred, weight, self._omit)
         true, pred, weights = batch.floats(0, batch.length)
         seconds = precise_column(aligned(time, "time", batch.length), "time", self._omit, weights)
-        checked = summarise(true, pred, weights, self._omit).merged()
+        checked = summarise(true, pred, weights, self._omit)
         counts = (weights is None or weights > 0) & ~np.isnan(seconds)
         counts &= ~(np.isnan(true) | np.isnan(pred))
         latest = seconds.max(where=counts, initial=EARLIEST)
@@ -130,7 +130,7 @@ class DecayingByTime(Mergeable, Decaying, saved_as="DecayingByTime"):  # type: i
                 1 if weights is None else weights
             )
         # Rows that have faded past a float's range still count in `n`.
-        states = summarise(true, pred, np.where(counts & (faded > FADED), faded, 0), True).merged()
+        states = summarise(true, pred, np.where(counts & (faded > FADED), faded, 0), True)
         states.records["n"] = n = np.count_nonzero(counts) * states["n"].astype(bool)
         states.records["n_skipped"] = checked["n"] + checked["n_skipped"] - n
         self._absorb_at(states, latest)

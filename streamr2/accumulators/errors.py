@@ -6,6 +6,7 @@ from typing import NamedTuple, Self, final
 
 import numpy as np
 
+from streamr2.accumulators.accumulator import merge
 from streamr2.accumulators.mergeable import Mergeable
 from streamr2.accumulators.scores import TakesRows, counts_shown
 from streamr2.accumulators.stores.tally import Tally
@@ -14,7 +15,7 @@ from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.kernel.histogram import LAST_BIN
 from streamr2.kernel.limits import COUNT_BITS, LARGEST_SUM
 from streamr2.kernel.metrics import fraction
-from streamr2.kernel.threads import CHUNK, in_threads, spans
+from streamr2.kernel.threads import CHUNK, even_spans, in_threads, spans
 from streamr2.saving.layouts import TALLY_1, Fields
 
 # How far rounding may move a sum of weights, so that 0.07 of 100 rows is the 7th and not the 8th.
@@ -62,18 +63,13 @@ class Errors(Tally, TakesRows, Mergeable, saved_as="Errors"):
             return
         count = min(MOST_PARTS, 2 * (batch.length // (4 * CHUNK) + 1))  # whatever the threads
 
-        def part(number: int) -> Errors:
+        def tallied(part: tuple[int, int]) -> Errors:
             errors = Errors(nan_policy=self.nan_policy)
-            first, end = (batch.length * i // count for i in (number, number + 1))
-            for start, stop in spans(first, end, CHUNK):
+            for start, stop in spans(*part, CHUNK):
                 errors._add(*batch.floats(start, stop), start, True)
             return errors
 
-        total = Errors()
-        for parts in in_threads(lambda *span: list(map(part, range(*span))), count, 1):
-            for errors in parts:
-                total += errors
-        self._absorb(total)
+        self._absorb(merge(in_threads(tallied, even_spans(batch.length, count), count)))
 
     def _sums(self) -> Sums:
         return Sums._make(self._contents()[: len(Sums._fields)])

@@ -56,9 +56,8 @@ class MultiOutput(Container, saved_as="MultiOutput"):
 
     def update_many(self, y_true: object, y_pred: object, weight: object = None) -> None:
         """Add a batch of shape (n, k). If any row is refused, none is added."""
-        if (
-            not type(y_true) is type(y_pred) is np.ndarray
-        ):  # rows are read twice: for names, and values
+        if not type(y_true) is type(y_pred) is np.ndarray:
+            # Rows are read twice: for their names, and for their values.
             y_true, y_pred = (
                 list(y) if isinstance(y, Iterator | deque) else y for y in (y_true, y_pred)
             )
@@ -116,20 +115,7 @@ class MultiOutput(Container, saved_as="MultiOutput"):
         if metric not in PROPERTIES:
             raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(PROPERTIES)}")
         states = self._contents()[1]
-        values, m2_true, weight = states[metric], states["m2_true"], states["weight"]
-        if mode == "raw_values":
-            return values
-        if mode == "uniform_average":
-            return float(values.mean()) if len(values) else math.nan
-        if mode == "variance_weighted":
-            varies = m2_true > 0
-            variances = m2_true[varies] / weight[varies]
-            return (
-                float(values[varies] @ (variances / variances.sum())) if varies.any() else math.nan
-            )
-        raise ValueError(
-            f'mode is {mode!r}; it must be "uniform_average", "variance_weighted" or "raw_values"'
-        )
+        return averaged(states[metric], states, mode)
 
     def to_columns(self) -> dict[str, Any]:
         """`output` and the names of `summary()`, each with a value per output."""
@@ -179,8 +165,23 @@ class MultiOutput(Container, saved_as="MultiOutput"):
         return f"MultiOutput(outputs={len(self)}{note}, average r2={self.average():.6g})"
 
 
+def averaged(values: Floats, states: StateArray, mode: str) -> float | Floats:
+    """Of a metric's value for each of the states."""
+    if mode == "raw_values":
+        return values
+    if mode == "uniform_average":
+        return float(values.mean()) if len(values) else math.nan
+    if mode == "variance_weighted":
+        varies = states["m2_true"] > 0
+        variances = states["m2_true"][varies] / states["weight"][varies]
+        return float(values[varies] @ (variances / variances.sum())) if varies.any() else math.nan
+    raise ValueError(
+        f'mode is {mode!r}; it must be "uniform_average", "variance_weighted" or "raw_values"'
+    )
+
+
 def _summarise_output(true: Any, pred: Any, weight: Any, omit: bool, name: object) -> StateArray:
     try:
-        return summarise(true, pred, weight, omit).merged()
+        return summarise(true, pred, weight, omit)
     except ValueError as error:
         raise in_part(error, f"output {name!r}") from None

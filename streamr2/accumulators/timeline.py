@@ -1,7 +1,7 @@
 """One state per bucket of event time."""
 
 from datetime import timedelta, tzinfo
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self, final
 
 import numpy as np
@@ -19,13 +19,20 @@ from streamr2.accumulators.summing import (
     summarise_groups,
 )
 from streamr2.inputs.batch import Batch
-from streamr2.inputs.columns import Integers, aligned, as_floats
+from streamr2.inputs.columns import Integers, aligned
 from streamr2.inputs.durations import Duration
 from streamr2.inputs.grid import Grid
-from streamr2.inputs.key_columns import FEW_ROWS, Codes, number_integers, number_keys, number_rows
+from streamr2.inputs.key_columns import FEW_ROWS, number_integers, number_keys
 from streamr2.inputs.keys import as_key
 from streamr2.inputs.scalars import NanPolicy, omits
-from streamr2.inputs.times import EARLIEST, LATEST, checked_seconds, column_seconds
+from streamr2.inputs.times import (
+    EARLIEST,
+    LATEST,
+    are_in_range,
+    checked_column,
+    checked_seconds,
+    column_seconds,
+)
 from streamr2.inputs.zones import CALENDAR, Periods, as_zone, period_text
 from streamr2.kernel.state_array import StateArray
 from streamr2.saving.layouts import Fields
@@ -59,18 +66,12 @@ class Timeline(RowsByTime, Partition, saved_as="Timeline"):
     ) -> None:
         """Add a batch of rows, each to its time's bucket. If any row is refused, none is added."""
         batch = Batch(y_true, y_pred, weight, self._omit)
-        column = aligned(times, "times", batch.length)
-
-        def number_span(first: int, codes: Codes) -> Any:
-            def buckets(start: int, stop: int) -> Integers:
-                return self._buckets(column, batch, first + start, first + stop)
-
-            return number_integers(buckets, codes).tolist()
-
-        if 0 < batch.length <= FEW_ROWS:
-            buckets, codes = number_keys(self._buckets(column, batch, 0, batch.length))
+        buckets_of = partial(self._buckets, aligned(times, "times", batch.length), batch)
+        if batch.length <= FEW_ROWS:
+            buckets, codes = number_keys(buckets_of(0, batch.length).tolist())
         else:
-            buckets, codes = number_rows(number_span, batch.length)
+            distinct, codes = number_integers(buckets_of, batch.length)
+            buckets = distinct.tolist()
         states = summarise_groups(batch, codes, len(buckets))
         if NO_TIME in buckets:
             code = buckets.index(NO_TIME)
@@ -80,16 +81,11 @@ class Timeline(RowsByTime, Partition, saved_as="Timeline"):
 
     def _buckets(self, column: Any, batch: Batch, start: int, stop: int) -> Integers:
         seconds = column_seconds(column[start:stop], start)
-        if seconds.min() >= EARLIEST and seconds.max() < LATEST:
+        if are_in_range(seconds):
             return self._grid.buckets(seconds)
-        timed = (seconds >= EARLIEST) & (seconds < LATEST)
-        excused = timed | (np.isnan(seconds) & self._omit)
-        for weight in batch.columns[2:]:
-            excused |= as_floats(weight[start:stop], "weight", start) == 0
-        if not excused.all():
-            row = int(excused.argmin())
-            checked_seconds(seconds[row], "times", self._omit, start + row)
-        return np.where(timed, self._grid.buckets(np.where(timed, seconds, 0)), NO_TIME)
+        weight = batch.floats(start, stop)[2]
+        seconds = checked_column(seconds, "times", self._omit, weight, start)
+        return np.where(np.isnan(seconds), NO_TIME, self._grid.buckets(np.nan_to_num(seconds)))
 
     def window(self, duration: Duration, end: object = None) -> Accumulator:
         """The rows in the `duration` before `end`, read-only.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,9 @@ from streamr2.evaluation.options import LogBatch, Options
 from streamr2.inputs.batch import Batch
 from streamr2.inputs.columns import Floats, Integers
 from streamr2.inputs.errors import InputError
-from streamr2.inputs.key_columns import Codes, combine, number_integers, number_keys, number_rows
+from streamr2.inputs.key_columns import ByCode, Codes, combine, number_integers, number_keys
 from streamr2.inputs.keys import as_key
+from streamr2.inputs.numbering import recode
 from streamr2.inputs.times import LATEST
 from streamr2.inputs.zones import Periods, as_zone
 from streamr2.kernel.state_array import StateArray
@@ -42,23 +42,24 @@ class Cells:
     def sums(self, y_true: Floats, y_pred: Floats, weight: Floats | None, omit: bool) -> StateArray:
         rows = Batch(y_true, y_pred, weight, omit)
         if self.codes is None:
-            return summarise_batch(rows).merged()
+            return summarise_batch(rows)
         return summarise_groups(rows, self.codes, len(self.keys))
 
     def errors(self, batch: LogBatch, models: int) -> Iterator[dict[Cell, Errors]]:
         """For each model. The rows have been checked."""
-        order, ends = slice(None), [0, len(batch.y_true)]
+        columns: list[Any] = [batch.y_true, batch.weight, *batch.y_preds[:models]]
+        spans = [(0, len(batch.y_true))]
         if self.codes is not None:
-            narrow = self.codes.astype(np.min_scalar_type(len(self.keys)))  # which sorts faster
-            order = np.argsort(narrow, kind="stable")  # type: ignore[assignment]
-            ends = [0, *np.bincount(self.codes, minlength=len(self.keys)).cumsum().tolist()]
-        y_true = batch.y_true[order]
-        weights = [] if batch.weight is None else [batch.weight[order]]
-        for y_pred in batch.y_preds[:models]:
-            columns = y_true, y_pred[order], *weights
+            by_code = ByCode(self.codes, len(self.keys))
+            columns, spans = by_code.sorted(columns), by_code.spans
+        y_true, weight, *y_preds = columns
+        for y_pred in y_preds:
             found = {key: Errors(nan_policy="omit") for key in self.keys}
-            for errors, (start, stop) in zip(found.values(), pairwise(ends), strict=True):
-                errors.update_many(*(column[start:stop] for column in columns))
+            for errors, span in zip(found.values(), spans, strict=True):
+                rows = slice(*span)
+                errors.update_many(
+                    y_true[rows], y_pred[rows], None if weight is None else weight[rows]
+                )
             yield found
 
 
@@ -72,14 +73,13 @@ def _number_periods(options: Options, seconds: Any) -> tuple[list[Any], Codes]:
         whole: Floats = np.nan_to_num(np.floor(piece / periods.step), nan=NO_TIME)
         return whole.astype(np.int64)
 
-    def number_span(first: int, codes: Codes) -> Any:
-        return number_integers(lambda a, b: steps(first + a, first + b), codes).tolist()
-
-    numbers, codes = number_rows(number_span, len(seconds))
+    numbers, codes = number_integers(steps, len(seconds))
     places: dict[Any, int] = {}
-    starts = (_start(options.every, options.tz, number) for number in numbers)
+    starts = (_start(options.every, options.tz, number) for number in numbers.tolist())
     place_of = np.array([places.setdefault(start, len(places)) for start in starts], np.int32)
-    return list(places), codes if len(places) == len(numbers) else place_of.take(codes)
+    if len(places) < len(numbers):
+        recode(codes, place_of)
+    return list(places), codes
 
 
 @lru_cache(KNOWN_STARTS)

@@ -6,7 +6,7 @@ from streamr2.accumulators.accumulator import Accumulator, snapshot
 from streamr2.accumulators.summing import summarise
 from streamr2.inputs.columns import Floats
 from streamr2.kernel.state_array import StateArray
-from streamr2.kernel.threads import ROWS_PER_THREAD, in_threads, spans
+from streamr2.kernel.threads import spans
 from streamr2.statistics.blocks import TARGET_BLOCKS, into_blocks
 
 MOST_STRETCHES = 10 * TARGET_BLOCKS
@@ -25,15 +25,12 @@ class Stretches:
         self.rows += len(y_true)
         length = max(2, -(-self.rows // TARGET_BLOCKS))
 
-        def squares(first: int, end: int) -> StateArray:
-            found = []
-            for start, stop in spans(first * length, min(end * length, len(y_true)), length):
-                predictions = [y_pred[start:stop] for y_pred in y_preds]
-                weights = None if weight is None else weight[start:stop]
-                found += _square(y_true[start:stop], predictions, weights)
-            return StateArray.joined(found)
+        def square(span: tuple[int, int]) -> list[StateArray]:
+            rows = slice(*span)
+            predictions = [y_pred[rows] for y_pred in y_preds]
+            return _square(y_true[rows], predictions, None if weight is None else weight[rows])
 
-        parts = in_threads(squares, -(-len(y_true) // length), 1 + ROWS_PER_THREAD // length)
+        parts = [state for span in spans(0, len(y_true), length) for state in square(span)]
         self.states = self.followed_by(StateArray.joined(parts))
 
     def followed_by(self, later: StateArray) -> StateArray:
@@ -58,7 +55,7 @@ class Stretches:
 
 
 def _square(y_true: Floats, y_preds: list[Floats], weight: Floats | None) -> list[StateArray]:
-    own = [summarise(y_true, y_pred, weight, True).merged() for y_pred in y_preds]
+    own = [summarise(y_true, y_pred, weight, True) for y_pred in y_preds]
     if len(own) == 1:
         return own
     shared = [
@@ -68,7 +65,7 @@ def _square(y_true: Floats, y_preds: list[Floats], weight: Floats | None) -> lis
         for state, y_pred in zip(own, y_preds, strict=True)
     ]
     return [
-        state if true is None else summarise(true, y_pred, weight, True).merged()
+        state if true is None else summarise(true, y_pred, weight, True)
         for state, y_pred in zip(own, y_preds, strict=True)
         for true in shared
     ]

@@ -1,8 +1,10 @@
 """Gives distinct keys the codes 0, 1, 2... in order of first appearance."""
 
 import cython
+import numpy as np
 from cython import Py_ssize_t
 from cython.cimports.libc.stdint import int32_t, int64_t, uint64_t
+from cython.cimports.streamr2.kernel.runs import prefetch
 
 from streamr2.inputs.keys import as_key
 
@@ -14,25 +16,24 @@ Entry = cython.struct(key=int64_t, code_plus_one=int64_t)
 class Numbering:
     """A hash table of 64-bit keys."""
 
-    memory: bytearray
+    memory: int64_t[::1]
     entries: cython.pointer[Entry]
     bits: cython.int
     count: Py_ssize_t
 
     def __cinit__(self):
-        self.memory = bytearray()
-        self.resize(11)
+        self.resize(FIRST_BITS)
 
     @cython.cfunc
     def resize(self, bits: cython.int) -> cython.int:
-        old_memory: bytearray = self.memory
-        old: cython.pointer[Entry] = self.entries
-        self.memory = bytearray(cython.sizeof(Entry) << bits)
-        self.entries = cython.cast(cython.pointer[Entry], cython.cast(cython.p_char, self.memory))
+        memory: int64_t[::1] = np.zeros(2 << bits, np.int64)
+        old, old_size = self.entries, 1 << self.bits if self.entries else 0
+        self.entries = cython.cast(cython.pointer[Entry], cython.address(memory[0]))
         self.bits = bits
-        for i in range(len(old_memory) // cython.sizeof(Entry)):
+        for i in range(old_size):
             if old[i].code_plus_one:
                 self.find(old[i].key)[0] = old[i]
+        self.memory = memory
         return 0
 
     @cython.cfunc
@@ -56,34 +57,54 @@ class Numbering:
         return self.entries + i
 
     def encode(self, keys: cython.const[int64_t][:], codes: int32_t[::1]) -> None:
-        away = cython.declare(Py_ssize_t[1024])
         with cython.nogil:
-            for start in range(0, keys.shape[0], 1024):
-                if 2 * self.count + 1024 > cython.cast(Py_ssize_t, 1) << self.bits:
+            for run in range((keys.shape[0] + RUN - 1) // RUN):
+                start, stop = run * RUN, min((run + 1) * RUN, keys.shape[0])
+                # A small table is kept nearly empty, so that hardly a key is away from home.
+                room: Py_ssize_t = (1 << self.bits) // (16 if self.bits < CACHED_BITS else 2)
+                if self.count > min(room, (1 << self.bits) - 2 * RUN):
                     with cython.gil:
-                        self.resize(self.bits + (2 if self.bits < 19 else 1))
-                # Most keys sit at home. Looking there without a branch lets cache misses overlap.
-                n_away: Py_ssize_t = 0
-                for i in range(start, min(start + 1024, keys.shape[0])):
-                    entry = self.entries + self.home(keys[i])
-                    codes[i] = entry.code_plus_one - 1
-                    away[n_away] = i
-                    n_away += (entry.key != keys[i]) | (entry.code_plus_one == 0)
-                for k in range(n_away):
-                    entry = self.find(keys[away[k]])
+                        self.resize(self.bits + (2 if self.bits < LARGE_BITS else 1))
+                for i in range(start, stop if self.bits > CACHED_BITS else start):
+                    prefetch(self.entries + self.home(keys[i]))
+                for i in range(start, stop):
+                    entry = self.find(keys[i])
                     if not entry.code_plus_one:
                         self.count += 1
-                        entry.key, entry.code_plus_one = keys[away[k]], self.count
-                    codes[away[k]] = entry.code_plus_one - 1
+                        entry.key, entry.code_plus_one = keys[i], self.count
+                    codes[i] = entry.code_plus_one - 1
 
-    def keys(self) -> bytearray:
-        """The keys as packed int64, in order of their codes."""
-        packed: bytearray = bytearray(8 * self.count)
-        keys = cython.cast(cython.pointer[int64_t], cython.cast(cython.p_char, packed))
-        for i in range(len(self.memory) // cython.sizeof(Entry)):
+    def keys(self) -> object:
+        """In order of their codes."""
+        array = np.empty(self.count, np.int64)
+        keys: int64_t[::1] = array
+        for i in range(1 << self.bits):
             if self.entries[i].code_plus_one:
                 keys[self.entries[i].code_plus_one - 1] = self.entries[i].key
-        return packed
+        return array
+
+
+def recode(codes: int32_t[::1], mapping: cython.const[int32_t][::1]) -> None:
+    with cython.nogil:
+        for i in range(codes.shape[0]):
+            codes[i] = mapping[codes[i]]
+
+
+def places_by_code(codes: cython.const[int32_t][::1], count: Py_ssize_t) -> tuple:
+    """Each row's place if they were stably sorted by code; and where each code's rows end."""
+    arrays = np.empty(codes.shape[0], np.intp), np.zeros(count, np.intp)
+    places: Py_ssize_t[::1] = arrays[0]
+    ends: Py_ssize_t[::1] = arrays[1]
+    start: Py_ssize_t = 0
+    with cython.nogil:
+        for i in range(codes.shape[0]):
+            ends[codes[i]] += 1
+        for code in range(count):
+            ends[code], start = start, start + ends[code]
+        for i in range(codes.shape[0]):
+            places[i] = ends[codes[i]]
+            ends[codes[i]] += 1
+    return arrays
 
 
 @cython.cfunc

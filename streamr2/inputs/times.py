@@ -106,12 +106,18 @@ def precise_column(column: Any, name: str, omit: bool, weight: Floats | None) ->
     return checked
 
 
-def checked_column(seconds: Any, name: str, omit: bool, weight: Floats | None) -> Any:
+def are_in_range(seconds: Any) -> bool:
+    return not len(seconds) or bool(seconds.min() >= EARLIEST and seconds.max() < LATEST)
+
+
+def checked_column(
+    seconds: Any, name: str, omit: bool, weight: Floats | None, first: int = 0
+) -> Any:
     """With NaN for a time that is missing, or out of range in a masked row."""
-    if EARLIEST <= seconds.min(initial=0) <= seconds.max(initial=0) < LATEST:
+    if are_in_range(seconds):
         return seconds
     timed = (seconds >= EARLIEST) & (seconds < LATEST)
     excused = timed | (np.isnan(seconds) & omit) | (weight is not None and weight == 0)
     for row in np.flatnonzero(~excused)[:1].tolist():
-        checked_seconds(seconds[row], name, omit, row)
+        checked_seconds(seconds[row], name, omit, first + row)
     return np.where(timed, seconds, np.nan)

@@ -1,22 +1,22 @@
-"""Reduces arrays to states, a block of rows at a time. Built once per instruction set."""
-
-import sys
+"""Sums a block of values at a time, in vector registers. Built once per instruction set."""
 
 import cython
 from cython import Py_ssize_t, bint, double, p_double
-from cython.cimports.cpython.buffer import PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
-from cython.cimports.cpython.mem import PyMem_Free, PyMem_Malloc
 from cython.cimports.libc.math import fabs, isfinite
-from cython.cimports.libc.stdint import int32_t, int64_t
+from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.streamr2.kernel.block_layout import (
+from cython.cimports.streamr2.kernel.arrays import (
     BLOCK,
+    CENTRE_ROWS,
     DEPTH,
     LANES,
-    WIDE_BLOCK,
+    TILE_ROWS,
+    TWO_LANES,
+    Arrays,
     Block,
     Lanes,
     Scratch,
+    Span,
 )
 from cython.cimports.streamr2.kernel.state import (
     COUNTED,
@@ -28,13 +28,8 @@ from cython.cimports.streamr2.kernel.state import (
     clear,
     judge,
     merge,
-    overflow,
-    split_sum,
+    settle,
 )
-from cython.cimports.streamr2.kernel.state_array import StateArray, empty_states
-
-native = cython.declare(cython.char, ord("<") if sys.byteorder == "little" else ord(">"))
-Number = cython.fused_type(double, cython.float, int64_t, int32_t)
 
 
 @cython.cfunc
@@ -69,24 +64,26 @@ def add_to_lane(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def sum_lanes(out: cython.pointer[Sums], rows: Block, weighted: bint) -> cython.void:
-    """Explicit lanes let the compiler use vectors without licence to reorder the arithmetic."""
-    lanes = cython.declare(Lanes)
-    memset(lanes, 0, cython.sizeof(lanes))
+def sum_lanes(lanes: p_double, rows: Block, weighted: bint, centres: p_double) -> cython.void:
+    """Explicit lanes let the compiler use vectors without licence to reorder the arithmetic.
+
+    With `centres`, each lane has its own: first those of y_true, and then those of y_pred.
+    """
+    memset(lanes, 0, cython.sizeof(Lanes))
     start: Py_ssize_t = 0
     lane: Py_ssize_t
     while start + DEPTH * LANES <= rows.count:
         for lane in range(LANES):
-            add_to_lane(cython.address(lanes[lane]), rows, start + lane, DEPTH, weighted)
+            if centres:
+                rows.centre_true, rows.centre_pred = centres[lane], centres[LANES + lane]
+            add_to_lane(lanes + lane, rows, start + lane, DEPTH, weighted)
         start += DEPTH * LANES
     while start < rows.count:
         for lane in range(min(LANES, rows.count - start)):
-            add_to_lane(cython.address(lanes[lane]), rows, start + lane, 1, weighted)
+            if centres:
+                rows.centre_true, rows.centre_pred = centres[lane], centres[LANES + lane]
+            add_to_lane(lanes + lane, rows, start + lane, 1, weighted)
         start += LANES
-    for k in range(N_SUMS):
-        cython.cast(p_double, out)[k] = across(cython.address(lanes[k * LANES]))
-    if not weighted:
-        out.weight = rows.count
 
 
 @cython.cfunc
@@ -130,28 +127,16 @@ def find_centre(rows: cython.pointer[Block], step: Py_ssize_t) -> cython.void:
 @cython.exceptval(check=False)
 def sum_around_centre(out: cython.pointer[State], rows: Block) -> bint:
     """Write the block's sums to `out`; return whether the centre was near enough to the mean."""
-    s: cython.pointer[Sums] = cython.address(out.high)
-    low: cython.pointer[Sums] = cython.address(out.low)
+    lanes = cython.declare(Lanes)
     if rows.weight:  # two calls, so that each is compiled for its case
-        sum_lanes(s, rows, True)
+        sum_lanes(lanes, rows, True, cython.NULL)
     else:
-        sum_lanes(s, rows, False)
-    true: double = s.mean_true
-    pred: double = s.mean_pred
-    shift_true: double = true / s.weight
-    shift_pred: double = pred / s.weight
-    low[0] = Sums(0, 0, 0, 0, 0, 0, 0, 0, 0)
-    split_sum(
-        cython.address(s.mean_true), cython.address(low.mean_true), rows.centre_true, shift_true
-    )
-    split_sum(
-        cython.address(s.mean_pred), cython.address(low.mean_pred), rows.centre_pred, shift_pred
-    )
-    s.m2_true = fabs(s.m2_true - shift_true * true)  # underflow can leave a speck below zero
-    s.m2_pred = fabs(s.m2_pred - shift_pred * pred)
-    s.cross -= shift_true * pred
-    # Within these bounds, moving the sums of squares to the mean cancels at most one bit.
-    return shift_true * true <= s.m2_true and shift_pred * pred <= s.m2_pred
+        sum_lanes(lanes, rows, False, cython.NULL)
+    for k in range(N_SUMS):
+        cython.cast(p_double, cython.address(out.high))[k] = across(lanes + k * LANES)
+    if not rows.weight:
+        out.high.weight = rows.count
+    return settle(out, rows.centre_true, rows.centre_pred)
 
 
 @cython.cfunc
@@ -169,8 +154,7 @@ def sum_block(out: cython.pointer[State], rows: Block) -> bint:
         clear(out)
         return True
     out.n, out.n_skipped = counted, 0
-    # A few rows nearly always give a good enough centre, which saves a pass over them all.
-    find_centre(cython.address(rows), rows.count // 12 + 1)
+    find_centre(cython.address(rows), rows.count // CENTRE_ROWS + 1)
     if not sum_around_centre(out, rows) and isfinite(out.high.sse):
         find_centre(cython.address(rows), 1)
         sum_around_centre(out, rows)
@@ -215,141 +199,84 @@ def add_block(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def widen(
-    out: p_double, values: cython.pointer[Number], step: Py_ssize_t, count: Py_ssize_t
-) -> cython.void:
-    if step == 1:  # on its own, so that it is vectorised
-        for i in range(count):
-            out[i] = values[i]
-    else:
-        for i in range(count):
-            out[i] = values[i * step]
+def find_lane_centres(centres: p_double, tile: p_double, rows: Py_ssize_t) -> cython.void:
+    """As `find_centre` does, for each column of a tile."""
+    samples: Py_ssize_t = min(rows, CENTRE_ROWS)
+    offsets = cython.declare(double[LANES])
+    memset(offsets, 0, cython.sizeof(offsets))
+    lane: Py_ssize_t
+    for sample in range(samples):
+        row: p_double = tile + sample * (rows // samples) * LANES
+        for lane in range(LANES):
+            offsets[lane] += row[lane] - tile[lane]
+    for lane in range(LANES):
+        centres[lane] = tile[lane] + offsets[lane] / samples
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_tile(totals: cython.pointer[State], tile: Block) -> cython.int:
+    """Merge each of LANES columns into its total. Returns a bit for each that it could not."""
+    lanes = cython.declare(Lanes)
+    centres = cython.declare(double[TWO_LANES])
+    column = cython.declare(State)
+    column.n, column.n_skipped = tile.count // LANES, 0
+    find_lane_centres(centres, tile.y_true, column.n)
+    find_lane_centres(centres + LANES, tile.y_pred, column.n)
+    sum_lanes(lanes, tile, False, centres)
+    left: cython.int = 0
+    lane: cython.int
+    for lane in range(LANES):
+        for k in range(N_SUMS):
+            cython.cast(p_double, cython.address(column.high))[k] = lanes[k * LANES + lane]
+        column.high.weight = column.n
+        if not (
+            settle(cython.address(column), centres[lane], centres[LANES + lane])
+            and merge(totals + lane, totals + lane, cython.address(column))
+        ):
+            left |= 1 << lane
+    return left
 
 
 @cython.final
+@cython.no_gc
 @cython.cclass
-class Array:
-    """A vector, or a matrix with a column per output, of a type that `read` knows."""
-
-    view: Py_buffer
-    length: Py_ssize_t
-    outputs: Py_ssize_t
-    output_stride: Py_ssize_t
-    is_float: bint
-
-    def __cinit__(self, values: object, ndim: cython.int):
-        PyObject_GetBuffer(values, cython.address(self.view), PyBUF_RECORDS_RO)
-        order: cython.char = self.view.format[0]
-        code: cython.char = self.view.format[1 if order in b"=@" or order == native else 0]
-        if (
-            self.view.ndim != ndim
-            or code not in b"dfilq"
-            or (order != code and not values.flags.aligned)
-        ):
-            raise ValueError("not an aligned array of 32-bit or 64-bit floats or integers")
-        self.is_float = code in b"df"
-        self.length = self.view.shape[0]
-        self.outputs = self.view.shape[1] if ndim == 2 else 1
-        self.output_stride = self.view.strides[1] if ndim == 2 else 0
-
-    def __dealloc__(self):
-        PyBuffer_Release(cython.address(self.view))
-
+class Rows(Arrays):
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def read(
-        self, output: Py_ssize_t, start: Py_ssize_t, count: Py_ssize_t, scratch: p_double
-    ) -> p_double:
-        stride: Py_ssize_t = self.view.strides[0]
-        first = cython.cast(cython.p_char, self.view.buf) + start * stride
-        first += output * self.output_stride
-        if self.is_float and self.view.itemsize == 8:
-            if stride == 8:
-                return cython.cast(p_double, first)
-            widen(scratch, cython.cast(p_double, first), stride // 8, count)
-        elif self.is_float:
-            widen(scratch, cython.cast(cython.p_float, first), stride // 4, count)
-        elif self.view.itemsize == 8:
-            widen(scratch, cython.cast(cython.pointer[int64_t], first), stride // 8, count)
-        else:
-            widen(scratch, cython.cast(cython.pointer[int32_t], first), stride // 4, count)
-        return scratch
-
-
-@cython.final
-@cython.cclass
-class Rows:
-    """Arrays to be summed. Anything amiss raises a ValueError that names no row."""
-
-    y_true: Array
-    y_pred: Array
-    weight: Array
-    omit: bint
-    scratch: cython.pointer[Scratch]  # too large for a thread's stack
-
-    def __cinit__(
-        self, y_true: object, y_pred: object, weight: object, omit: bint, ndim: cython.int = 1
-    ):
-        self.y_true = Array.__new__(Array, y_true, ndim)
-        self.y_pred = Array.__new__(Array, y_pred, ndim)
-        self.weight = None if weight is None else Array.__new__(Array, weight, 1)
-        self.omit = omit
-        if (
-            self.y_pred.length != self.y_true.length
-            or self.y_pred.outputs != self.y_true.outputs
-            or (weight is not None and self.weight.length != self.y_true.length)
-        ):
-            raise ValueError("unequal shapes")
-        self.scratch = cython.cast(cython.pointer[Scratch], PyMem_Malloc(cython.sizeof(Scratch)))
-        if not self.scratch:
-            raise MemoryError
-
-    def __dealloc__(self):
-        PyMem_Free(self.scratch)
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def add(self, states: cython.pointer[State], start: Py_ssize_t, stop: Py_ssize_t) -> bint:
-        """Merge a span of rows into one state per output."""
-        scratch = self.scratch
-        rows: Block = Block(0, cython.NULL, cython.NULL, cython.NULL, 0, 0)
-        while start < stop:
-            rows.count = min(BLOCK if self.y_true.outputs <= 8 else WIDE_BLOCK, stop - start)
-            for output in range(self.y_true.outputs):
-                rows.y_true = self.y_true.read(output, start, rows.count, scratch.y_true)
-                rows.y_pred = self.y_pred.read(output, start, rows.count, scratch.y_pred)
-                if self.weight is not None:
-                    rows.weight = self.weight.read(0, start, rows.count, scratch.weight)
-                if not add_block(states + output, rows, scratch, self.omit):
-                    return False
-            start += rows.count
+    def add(
+        self,
+        states: cython.pointer[State],
+        rows: Span,
+        outputs: Span,
+        scratch: cython.pointer[Scratch],
+    ) -> bint:
+        # Where a row's values lie side by side, a cache line must serve all its columns.
+        by_row: bint = fabs(self.y_true.output_stride) < fabs(self.y_true.view.strides[0])
+        step: Py_ssize_t = TILE_ROWS if by_row and self.y_true.outputs >= LANES // 2 else BLOCK
+        use_tiles: bint = self.weight is None and min(step, rows.stop - rows.start) <= TILE_ROWS
+        block: Block = Block(0, cython.NULL, cython.NULL, cython.NULL, 0, 0)
+        some: Span = Span(rows.start, rows.start)
+        while some.stop < rows.stop:
+            some = Span(some.stop, min(some.stop + step, rows.stop))
+            for group in range((outputs.stop - outputs.start + LANES - 1) // LANES):
+                first: Py_ssize_t = outputs.start + group * LANES
+                width: Py_ssize_t = min(LANES, outputs.stop - first)
+                left: cython.int = -1
+                if use_tiles and width == LANES:
+                    block.count = LANES * (some.stop - some.start)
+                    block.y_true = self.y_true.tile(first, some, scratch.y_true)
+                    block.y_pred = self.y_pred.tile(first, some, scratch.y_pred)
+                    left = add_tile(states + first, block)
+                for output in range(first, first + width):
+                    if left >> (output - first) & 1:
+                        block.count = some.stop - some.start
+                        block.y_true = self.y_true.column(output, some, scratch.y_true)
+                        block.y_pred = self.y_pred.column(output, some, scratch.y_pred)
+                        if self.weight is not None:
+                            block.weight = self.weight.column(0, some, scratch.weight)
+                        if not add_block(states + output, block, scratch, self.omit):
+                            return False
         return True
-
-    def by_chunk(self, chunk: Py_ssize_t) -> StateArray:
-        """One state for each output of each `chunk` rows."""
-        length: Py_ssize_t = self.y_true.length
-        chunks: Py_ssize_t = (length + chunk - 1) // chunk
-        array: StateArray = empty_states(chunks * self.y_true.outputs)
-        states = array.states
-        taken: bint = True
-        if length * self.y_true.outputs < 8 * BLOCK and chunks == 1:
-            taken = self.add(states, 0, length)  # getting the GIL back can take milliseconds
-        else:
-            with cython.nogil:
-                for i in range(chunks):
-                    stop: Py_ssize_t = min(length, (i + 1) * chunk)
-                    taken = taken and self.add(states + i * self.y_true.outputs, i * chunk, stop)
-        if not taken:
-            overflow()
-        return array
-
-    def add_runs(self, array: StateArray, ends: int32_t[::1]) -> None:
-        """Merge the rows from ends[i - 1] up to ends[i] into the ith state."""
-        taken: bint = True
-        with cython.nogil:
-            for i in range(min(array.count, ends.shape[0])):
-                taken = taken and self.add(array.states + i, ends[i - 1] if i else 0, ends[i])
-        if not taken:
-            overflow()

@@ -1,14 +1,6 @@
-from typing import Self, final
+from typing import final
 
-import numpy as np
-from numpy.typing import NDArray
-
-from streamr2.kernel.state_array import StateArray
+from streamr2.kernel.arrays import Arrays
 
 @final
-class Rows:
-    def __new__(
-        cls, y_true: object, y_pred: object, weight: object, omit: bool, ndim: int = 1
-    ) -> Self: ...
-    def by_chunk(self, chunk: int) -> StateArray: ...
-    def add_runs(self, array: StateArray, ends: NDArray[np.int32]) -> None: ...
+class Rows(Arrays): ...

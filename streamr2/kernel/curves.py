@@ -1,155 +1,62 @@
-"""The metrics after every row.
-
-A row costs only plain sums. They are folded into a state every few rows, and are centred on its
-means, so they cannot cancel. A window is two such runs, and nothing is ever subtracted.
-"""
+"""The metrics after every row. A window is two runs of rows, so nothing is ever subtracted."""
 
 import cython
+import numpy as np
 from cython import Py_ssize_t, double
-from cython.cimports.cpython.mem import PyMem_RawFree, PyMem_RawMalloc, PyMem_RawRealloc
-from cython.cimports.libc.math import INFINITY, exp2, fabs
+from cython.cimports.cpython.mem import PyMem_RawFree, PyMem_RawMalloc
+from cython.cimports.libc.math import INFINITY, exp2, isnan
 from cython.cimports.streamr2.kernel.metrics import Formula, Metric
-from cython.cimports.streamr2.kernel.state import (
-    State,
-    Sums,
-    add_row,
-    clear,
-    merge,
-    scale,
-    split_sum,
+from cython.cimports.streamr2.kernel.runs import (
+    Columns,
+    Run,
+    Shifted,
+    fade,
+    restart,
+    sums_after_each,
 )
-
-MOST_GROWTH = cython.declare(double, 256)  # of new rows' weights, before the old ones fade
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def restart(run: cython.pointer[Run]) -> cython.void:
-    clear(cython.address(run.base))
-    run.pending, run.count = Sums(0, 0, 0, 0, 0, 0, 0, 0, 0), 0
+from cython.cimports.streamr2.kernel.state import Sums
+from cython.cimports.streamr2.kernel.state_array import StateArray
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def centre(sums: cython.pointer[Sums]) -> cython.void:
-    """From sums around a centre to sums around their means, which are measured from it."""
-    per_weight: double = 1 / sums.weight if sums.weight > 1e-300 else 0
-    true, pred = sums.mean_true, sums.mean_pred
-    sums.mean_true, sums.mean_pred = true * per_weight, pred * per_weight
-    sums.m2_true -= true * sums.mean_true
-    sums.m2_pred -= pred * sums.mean_pred
-    sums.cross -= true * sums.mean_pred
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def fold(run: cython.pointer[Run]) -> cython.void:
-    if run.count:
-        later = cython.declare(State)
-        clear(cython.address(later))
-        later.n, later.high = run.count, run.pending
-        high, low, base = cython.address(later.high), cython.address(later.low), run.base.high
-        centre(high)
-        split_sum(
-            cython.address(high.mean_true),
-            cython.address(low.mean_true),
-            base.mean_true,
-            high.mean_true,
-        )
-        split_sum(
-            cython.address(high.mean_pred),
-            cython.address(low.mean_pred),
-            base.mean_pred,
-            high.mean_pred,
-        )
-        merge(cython.address(run.base), cython.address(run.base), cython.address(later))
-        run.pending, run.count = Sums(0, 0, 0, 0, 0, 0, 0, 0, 0), 0
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def push(run: cython.pointer[Run], y: double, p: double, w: double) -> cython.void:
-    if run.count == MOST_PENDING or run.pending.weight + w > MOST_OUTWEIGHED * run.base.high.weight:
-        fold(run)
-        add_row(cython.address(run.base), cython.address(run.base), y, p, w)
-        return
-    sums = cython.address(run.pending)
-    true: double = y - run.base.high.mean_true
-    pred: double = p - run.base.high.mean_pred
-    run.count += 1
-    sums.weight += w
-    sums.mean_true += w * true
-    sums.mean_pred += w * pred
-    sums.m2_true += w * true * true
-    sums.m2_pred += w * pred * pred
-    sums.cross += w * true * pred
-    sums.sse += w * (y - p) * (y - p)
-    sums.sum_residual += w * (y - p)
-    sums.sum_abs_residual += w * fabs(y - p)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def with_more(
-    sums: cython.pointer[Sums], more: cython.pointer[Sums], true: double, pred: double
-) -> cython.void:
-    """To sums around a centre, add centred sums whose means lie so far from it."""
-    sums.weight += more.weight
-    sums.mean_true += more.weight * true
-    sums.mean_pred += more.weight * pred
-    sums.m2_true += more.m2_true + more.weight * true * true
-    sums.m2_pred += more.m2_pred + more.weight * pred * pred
-    sums.cross += more.cross + more.weight * true * pred
-    sums.sse += more.sse
-    sums.sum_residual += more.sum_residual
-    sums.sum_abs_residual += more.sum_abs_residual
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def peek(run: cython.pointer[Run], out: cython.pointer[Shifted]) -> cython.void:
-    base, sums = cython.address(run.base), run.pending
-    with_more(
-        cython.address(sums), cython.address(base.high), base.low.mean_true, base.low.mean_pred
-    )
-    centre(cython.address(sums))
-    out[0] = Shifted(base.high.mean_true, base.high.mean_pred, sums)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def join(
-    first: cython.pointer[Shifted], second: cython.pointer[Shifted], out: cython.pointer[Shifted]
-) -> cython.void:
-    """Around the heavier one's means, so that at most half cancels."""
+def joined(first: cython.pointer[Shifted], second: cython.pointer[Shifted]) -> Shifted:
+    """Around the heavier one's centre, so that little cancels."""
     if first.sums.weight < second.sums.weight:
         first, second = second, first
-    sums: Sums = first.sums
-    true: double = (second.centre_true - first.centre_true) + (
-        second.sums.mean_true - sums.mean_true
+    both, more = first[0], second.sums
+    gap_true, gap_pred = (
+        second.centre_true - both.centre_true,
+        second.centre_pred - both.centre_pred,
     )
-    pred: double = (second.centre_pred - first.centre_pred) + (
-        second.sums.mean_pred - sums.mean_pred
-    )
-    centre_true: double = first.centre_true + sums.mean_true
-    centre_pred: double = first.centre_pred + sums.mean_pred
-    sums.mean_true = sums.mean_pred = 0
-    with_more(cython.address(sums), cython.address(second.sums), true, pred)
-    centre(cython.address(sums))
-    out[0] = Shifted(centre_true, centre_pred, sums)
+    true, pred = more.mean_true + more.weight * gap_true, more.mean_pred + more.weight * gap_pred
+    both.sums.weight += more.weight
+    both.sums.mean_true += true
+    both.sums.mean_pred += pred
+    both.sums.m2_true += more.m2_true + gap_true * (more.mean_true + true)
+    both.sums.m2_pred += more.m2_pred + gap_pred * (more.mean_pred + pred)
+    both.sums.cross += more.cross + (gap_true * more.mean_pred + gap_pred * true)
+    both.sums.sse += more.sse
+    both.sums.sum_residual += more.sum_residual
+    both.sums.sum_abs_residual += more.sum_abs_residual
+    return both
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def centred(rows: Shifted) -> Sums:
+    sums: Sums = rows.sums
+    per_weight: double = 1 / sums.weight if sums.weight > 1e-300 else 0
+    shift_true, shift_pred = sums.mean_true * per_weight, sums.mean_pred * per_weight
+    sums.m2_true -= shift_true * sums.mean_true
+    sums.m2_pred -= shift_pred * sums.mean_pred
+    sums.cross -= shift_true * sums.mean_pred
+    sums.mean_true, sums.mean_pred = rows.centre_true + shift_true, rows.centre_pred + shift_pred
+    return sums
 
 
 @cython.final
@@ -160,15 +67,16 @@ class Curves:
     `clock` is each row's time, NaN if unknown; without it, a row takes one tick.
     """
 
-    y: cython.const[double][::1]
-    p: cython.const[double][::1]
+    y_true: cython.const[double][::1]
+    y_pred: cython.const[double][::1]
     weight: cython.const[double][::1]
     clock: cython.const[double][::1]
     out: double[:, ::1]
     formulas: cython.pointer[Formula]
 
     def __cinit__(self, y_true, y_pred, weight, clock, metrics: list, out):
-        self.y, self.p, self.weight, self.clock, self.out = y_true, y_pred, weight, clock, out
+        self.y_true, self.y_pred, self.weight = y_true, y_pred, weight
+        self.clock, self.out = clock, out
         memory = PyMem_RawMalloc((len(metrics) + 1) * cython.sizeof(Formula))
         if not memory:
             raise MemoryError
@@ -183,97 +91,123 @@ class Curves:
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
-    def weight_of(self, row: Py_ssize_t) -> double:
-        return 1 if self.weight is None else self.weight[row]
+    def rows_from(self, row: Py_ssize_t) -> Columns:
+        y_true, y_pred = cython.address(self.y_true[row]), cython.address(self.y_pred[row])
+        if self.weight is None:
+            return Columns(y_true, y_pred, cython.NULL)
+        return Columns(y_true, y_pred, cython.address(self.weight[row]))
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
-    def time_of(self, row: Py_ssize_t) -> double:
-        return row if self.clock is None else self.clock[row]
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def write(self, row: Py_ssize_t, read: cython.pointer[Shifted]) -> cython.void:
-        read.sums.mean_true += read.centre_true
-        read.sums.mean_pred += read.centre_pred
+    def write(
+        self, first: Py_ssize_t, sums: cython.pointer[Sums], count: Py_ssize_t
+    ) -> cython.void:
         for place in range(self.out.shape[0]):
-            self.out[place, row] = self.formulas[place](cython.address(read.sums))
+            formula, out = self.formulas[place], cython.address(self.out[place, first])
+            for i in range(count):
+                out[i] = formula(sums + i)
 
-    def decayed(self, first: Py_ssize_t, end: Py_ssize_t, half_life: double) -> None:
-        """With an infinite half-life, the curve is cumulative."""
+    def decayed(
+        self, before: StateArray, first: Py_ssize_t, end: Py_ssize_t, half_life: double
+    ) -> None:
+        """An infinite half-life gives a cumulative curve, which starts from the state `before`."""
         run = cython.declare(Run)
-        read = cython.declare(Shifted)
-        origin: double = -INFINITY
-        growth: double = 1
-        step: double = exp2(1 / half_life)
+        weights = cython.declare(double[BLOCK])
+        so_far = cython.declare(Shifted[BLOCK])
+        sums = cython.declare(Sums[BLOCK])
+        origin: double = -INFINITY  # the time at which a row's weight is its own
         with cython.nogil:
             restart(cython.address(run))
-            for row in range(first, end):
-                if self.weight_of(row) > 0:
-                    if half_life < INFINITY:
-                        if self.clock is None and run.count:  # from each fold on, by products
-                            growth *= step
-                        else:
-                            growth = exp2((self.time_of(row) - origin) / half_life)
-                        if growth > MOST_GROWTH:
-                            fold(cython.address(run))
-                            scale(cython.address(run.base), cython.address(run.base), 1 / growth)
-                            origin, growth = self.time_of(row), 1
-                    push(
-                        cython.address(run), self.y[row], self.p[row], growth * self.weight_of(row)
-                    )
-                peek(cython.address(run), cython.address(read))
-                self.write(row, cython.address(read))
-
-    def rolling(self, oldest: Py_ssize_t, first: Py_ssize_t, end: Py_ssize_t, size: double) -> None:
-        """Rows from `oldest` on may be in a window; those before `cut` have their suffix's sums."""
-        run = cython.declare(Run)
-        read = cython.declare(Shifted)
-        suffixes: cython.pointer[Shifted] = cython.NULL
-        cut: Py_ssize_t = first
-        is_ready: cython.bint = False
-        try:
-            with cython.nogil:
-                for row in range(first, end):
-                    if self.time_of(row) == self.time_of(row):
-                        while not self.time_of(oldest) > self.time_of(row) - size and oldest < row:
-                            oldest += 1
-                    if oldest > cut or not is_ready:
-                        cut, is_ready = row, True
-                        suffixes = self.suffix_sums(suffixes, oldest, cut)
-                        restart(cython.address(run))
-                    if self.weight_of(row) > 0:
-                        push(cython.address(run), self.y[row], self.p[row], self.weight_of(row))
-                    peek(cython.address(run), cython.address(read))
-                    if oldest < cut:
-                        join(
-                            suffixes + (cut - 1 - oldest),
-                            cython.address(read),
-                            cython.address(read),
-                        )
-                    self.write(row, cython.address(read))
-        finally:
-            PyMem_RawFree(suffixes)
+            run.state = before.states[0]
+            fade(cython.address(run), 1)
+            while first < end:
+                rows, count = self.rows_from(first), min(BLOCK, end - first)
+                if half_life < INFINITY:
+                    count = self.weigh(weights, first, count, origin, half_life)
+                    rows.weight = weights
+                if not count:
+                    now: double = first if self.clock is None else self.clock[first]
+                    fade(cython.address(run), exp2((origin - now) / half_life))
+                    origin = now
+                sums_after_each(cython.address(run), rows, count, 1, so_far)
+                for i in range(count):
+                    sums[i] = centred(so_far[i])
+                self.write(first, sums, count)
+                first += count
 
     @cython.cfunc
     @cython.nogil
-    def suffix_sums(
-        self, memory: cython.pointer[Shifted], oldest: Py_ssize_t, cut: Py_ssize_t
-    ) -> cython.pointer[Shifted]:
-        """Of the last row before the cut, the last two, and so on."""
-        resized = PyMem_RawRealloc(memory, (cut - oldest + 1) * cython.sizeof(Shifted))
-        if not resized:
-            with cython.gil:
-                raise MemoryError
-        suffixes = cython.cast(cython.pointer[Shifted], resized)
+    @cython.exceptval(check=False)
+    def weigh(
+        self,
+        weights: cython.p_double,
+        first: Py_ssize_t,
+        count: Py_ssize_t,
+        origin: double,
+        half_life: double,
+    ) -> Py_ssize_t:
+        """Newer rows weigh more. Returns how many have got a weight before it grew too large."""
+        growth, step = exp2((first - origin) / half_life), exp2(1 / half_life)
+        for i in range(count):
+            weights[i] = 1 if self.weight is None else self.weight[first + i]
+            if weights[i] > 0:
+                if self.clock is not None:
+                    growth = exp2((self.clock[first + i] - origin) / half_life)
+                if growth > MOST_GROWTH:
+                    return i
+                weights[i] *= growth
+            growth *= step
+        return count
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def oldest_at(self, row: Py_ssize_t, oldest: Py_ssize_t, size: double) -> Py_ssize_t:
+        """The first row in this one's window, from `oldest` on."""
+        if self.clock is None:
+            return max(oldest, row + 1 - cython.cast(Py_ssize_t, size))
+        if not isnan(self.clock[row]):
+            while not self.clock[oldest] > self.clock[row] - size and oldest < row:
+                oldest += 1
+        return oldest
+
+    def rolling(self, oldest: Py_ssize_t, first: Py_ssize_t, end: Py_ssize_t, size: double) -> None:
+        """A window holds no row before `oldest`. It is a suffix before a cut, and a run after."""
         run = cython.declare(Run)
-        restart(cython.address(run))
-        for row in range(cut - 1, oldest - 1, -1):
-            if self.weight_of(row) > 0:
-                push(cython.address(run), self.y[row], self.p[row], self.weight_of(row))
-            peek(cython.address(run), suffixes + (cut - 1 - row))
-        return suffixes
+        so_far = cython.declare(Shifted[BLOCK])
+        sums = cython.declare(Sums[BLOCK])
+        oldests = cython.declare(Py_ssize_t[BLOCK])
+        suffixes: cython.pointer[Shifted] = cython.NULL  # of the last row, the last two, and so on
+        memory: cython.uchar[::1]
+        room: Py_ssize_t = 0
+        cut: Py_ssize_t = -1
+        with cython.nogil:
+            while first < end:
+                count: Py_ssize_t = 0
+                while count < min(BLOCK, end - first):
+                    oldests[count] = oldest = self.oldest_at(first + count, oldest, size)
+                    if oldest > cut:
+                        break
+                    count += 1
+                if not count:
+                    cut = first
+                    if room < cut - oldest:
+                        room = max(cut - oldest, 2 * room)
+                        with cython.gil:
+                            memory = np.empty(room * cython.sizeof(Shifted), np.uint8)
+                        suffixes = cython.cast(cython.pointer[Shifted], cython.address(memory[0]))
+                    restart(cython.address(run))
+                    before: Columns = self.rows_from(max(0, cut - 1))
+                    sums_after_each(cython.address(run), before, cut - oldest, -1, suffixes)
+                    restart(cython.address(run))
+                sums_after_each(cython.address(run), self.rows_from(first), count, 1, so_far)
+                for i in range(count):
+                    if oldests[i] < cut:
+                        sums[i] = centred(joined(suffixes + (cut - 1 - oldests[i]), so_far + i))
+                    else:
+                        sums[i] = centred(so_far[i])
+                self.write(first, sums, count)
+                first += count

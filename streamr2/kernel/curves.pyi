@@ -2,6 +2,7 @@ from typing import Self, final
 
 from streamr2.inputs.columns import Floats
 from streamr2.kernel.metrics import Metric
+from streamr2.kernel.state_array import StateArray
 
 @final
 class Curves:
@@ -14,5 +15,5 @@ class Curves:
         metrics: list[Metric],
         out: Floats,
     ) -> Self: ...
-    def decayed(self, first: int, end: int, half_life: float) -> None: ...
+    def decayed(self, before: StateArray, first: int, end: int, half_life: float) -> None: ...
     def rolling(self, oldest: int, first: int, end: int, size: float) -> None: ...

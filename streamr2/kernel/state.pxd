@@ -34,6 +34,7 @@ cdef void split_sum(double* high, double* low, double base, double step) noexcep
 cdef double* field(Sums* sums, int i) noexcept nogil
 cdef bint is_count(int64_t count) noexcept nogil
 cdef bint merge(State* out, State* a, State* b) noexcept nogil
+cdef bint settle(State* state, double centre_true, double centre_pred) noexcept nogil
 cdef bint add_row(State* out, State* state, double y_true, double y_pred, double weight) noexcept nogil
 cdef void scale(State* out, State* state, double factor) noexcept nogil
 cdef double row_magnitude(double y_true, double y_pred, double weight) noexcept nogil

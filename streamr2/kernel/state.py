@@ -160,6 +160,30 @@ def add_row(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def settle(state: cython.pointer[State], centre_true: double, centre_pred: double) -> bint:
+    """Make a state of plain sums around a centre, in which a mean is a sum of deviations.
+
+    Returns whether the centre was so near the means that at most one bit has cancelled.
+    """
+    high, low = cython.address(state.high), cython.address(state.low)
+    true, pred = high.mean_true, high.mean_pred
+    shift_true, shift_pred = true / high.weight, pred / high.weight
+    low[0] = Sums(0, 0, 0, 0, 0, 0, 0, 0, 0)
+    split_sum(
+        cython.address(high.mean_true), cython.address(low.mean_true), centre_true, shift_true
+    )
+    split_sum(
+        cython.address(high.mean_pred), cython.address(low.mean_pred), centre_pred, shift_pred
+    )
+    high.m2_true = fabs(high.m2_true - shift_true * true)  # rounding can leave a speck below zero
+    high.m2_pred = fabs(high.m2_pred - shift_pred * pred)
+    high.cross -= shift_true * pred
+    return shift_true * true <= high.m2_true and shift_pred * pred <= high.m2_pred
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def scale(out: cython.pointer[State], state: cython.pointer[State], factor: double) -> cython.void:
     """Multiply every row's weight by `factor`, which leaves the means as they are."""
     out[0] = state[0]

@@ -3,7 +3,7 @@
 import cython
 import numpy as np
 from cython import Py_ssize_t, double
-from cython.cimports.cpython.bytearray import PyByteArray_FromStringAndSize
+from cython.cimports.cpython.bytearray import PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.streamr2.kernel.metrics import Metric, StateReader, adjusted
@@ -30,15 +30,32 @@ class StateArray:
     """
 
     def __init__(self, count: Py_ssize_t):
-        self.allocate(count)
+        memset(self.allocate(count).states, 0, count * cython.sizeof(State))
 
     @cython.cfunc
     def allocate(self, count: Py_ssize_t) -> StateArray:
+        """Its states are not cleared."""
         size: Py_ssize_t = count * cython.sizeof(State)
-        self.memory, self.count = PyByteArray_FromStringAndSize(cython.NULL, size), count
-        self.states = cython.cast(cython.pointer[State], cython.cast(cython.p_char, self.memory))
-        memset(self.states, 0, size)
+        if size < HUGE_PAGES_FROM:
+            self.memory = PyByteArray_FromStringAndSize(cython.NULL, size)
+            self.states = cython.cast(cython.pointer[State], PyByteArray_AS_STRING(self.memory))
+            self.count = count
+            return self
+        return self.point_at(np.empty(size, np.uint8))
+
+    @cython.cfunc
+    def point_at(self, memory: object) -> StateArray:
+        view: cython.uchar[::1] = memory
+        self.memory, self.count = memory, view.shape[0] // cython.sizeof(State)
+        self.states = cython.cast(cython.pointer[State], cython.address(view[0]))
         return self
+
+    @staticmethod
+    def over(words: object) -> StateArray:
+        """The states that lie in a contiguous array of 64-bit numbers. They are not copied."""
+        return cython.cast(StateArray, StateArray.__new__(StateArray)).point_at(
+            words.reshape(-1).view(np.uint8)
+        )
 
     @staticmethod
     def of(reader: StateReader) -> StateArray:
@@ -52,7 +69,7 @@ class StateArray:
         """The parts' states one after another. A lone part is not copied."""
         if len(parts) == 1:
             return parts[0]
-        whole: StateArray = empty_states(sum(map(len, parts)))
+        whole: StateArray = blank_states(sum(map(len, parts)))
         place: cython.pointer[State] = whole.states
         part: StateArray
         for part in parts:
@@ -84,7 +101,7 @@ class StateArray:
         if type(index) is str:
             return self.metric(METRICS[index]) if index in PROPERTIES else self.records[index]
         places: int64_t[:] = np.arange(self.count, dtype=np.int64)[index].reshape(-1)
-        taken: StateArray = empty_states(places.shape[0])
+        taken: StateArray = blank_states(places.shape[0])
         for i in range(taken.count):
             taken.states[i] = self.states[places[i]]
         return taken
@@ -135,20 +152,28 @@ class StateArray:
     def scaled(self, factors: object) -> StateArray:
         """The states with their rows' weights multiplied by a positive factor, or one for each."""
         each: cython.const[double][:] = np.broadcast_to(np.asarray(factors, float), self.count)
-        scaled: StateArray = empty_states(self.count)
+        scaled: StateArray = blank_states(self.count)
         for i in range(self.count):
             scale(scaled.states + i, self.states + i, each[i])
         return scaled
 
 
 @cython.cfunc
-def empty_states(count: Py_ssize_t) -> StateArray:
+def blank_states(count: Py_ssize_t) -> StateArray:
+    """To be written before they are read."""
     array: StateArray = StateArray.__new__(StateArray)
     return array.allocate(count)
 
 
 @cython.cfunc
+def empty_states(count: Py_ssize_t) -> StateArray:
+    array: StateArray = blank_states(count)
+    memset(array.states, 0, count * cython.sizeof(State))
+    return array
+
+
+@cython.cfunc
 def copied_states(states: cython.pointer[State], count: Py_ssize_t) -> StateArray:
-    array: StateArray = empty_states(count)
+    array: StateArray = blank_states(count)
     memcpy(array.states, states, count * cython.sizeof(State))
     return array

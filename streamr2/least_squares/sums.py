@@ -13,7 +13,7 @@ from streamr2.inputs.keys import Key
 from streamr2.inputs.scalars import NanPolicy, omits, policy_name
 from streamr2.kernel.builds import readable
 from streamr2.kernel.limits import LARGEST_MAGNITUDE, OVERFLOW, SURELY_SAFE_VALUE
-from streamr2.kernel.threads import in_threads, spans
+from streamr2.kernel.threads import even_spans, in_threads, spans
 from streamr2.least_squares.factor import Factor
 from streamr2.least_squares.features import as_names, feature_columns, feature_row, in_words
 from streamr2.least_squares.fit import Fit, fit
@@ -111,15 +111,12 @@ class LeastSquares(Mergeable, saved_as="LeastSquares"):
         step = max(CHUNK_VALUES // width, 4 * width)
         parts = 8 if length >= 16 * step else 1
 
-        def part(i: int) -> Factor:
-            chunks = spans(length * i // parts, length * (i + 1) // parts, step)
+        def factor_of(part: tuple[int, int]) -> Factor:
             rows = len(features) + len(others)
-            return reduce(
-                Factor.merged, (self._factor_of(values(a, b, rows), a) for a, b in chunks)
-            )
+            factors = (self._factor_of(values(a, b, rows), a) for a, b in spans(*part, step))
+            return reduce(Factor.merged, factors)
 
-        shares = in_threads(lambda first, end: list(map(part, range(first, end))), parts, 1)
-        self._absorb(reduce(Factor.merged, (factor for share in shares for factor in share)))
+        self._absorb(reduce(Factor.merged, in_threads(factor_of, even_spans(length, parts), parts)))
 
     def _counted(self, values: Floats, first: int) -> tuple[Floats, int]:
         """The rows that count, and the number skipped. `first` numbers the rows in errors."""

@@ -58,7 +58,7 @@ def test_the_bits_do_not_depend_on_the_number_of_threads(million, monkeypatch):
 
 def test_omp_num_threads_is_honoured(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert threading.in_threads(lambda *span: span, 100, per_thread=1) == [(0, 100)]
+    assert threading.thread_limit() == 1
 
 
 def test_a_bad_row_in_another_thread_is_named(million):

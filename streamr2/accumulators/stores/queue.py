@@ -6,6 +6,7 @@ from cython.cimports.cpython.bytearray import PyByteArray_Resize
 from cython.cimports.libc.string import memmove
 from cython.cimports.streamr2.accumulators.stores.running import Running
 from cython.cimports.streamr2.inputs.rows import Row
+from cython.cimports.streamr2.kernel.runs import Columns, add_rows
 from cython.cimports.streamr2.kernel.state import (
     State,
     add_row,
@@ -17,6 +18,9 @@ from cython.cimports.streamr2.kernel.state import (
     row_magnitude,
 )
 
+# Stacking a row costs about as much as summing this many.
+STACKING_COST = cython.declare(Py_ssize_t, 6)
+
 
 @cython.cclass
 class Queue(Running):
@@ -24,7 +28,7 @@ class Queue(Running):
 
     Rows head..tail are in the window. Each of head..split has the state of the rows from itself to
     `split`, so dropping the oldest costs nothing; `back` has the state of split..summed. Both are
-    brought up to date only when read.
+    brought up to date only when read. After a large batch, it is quicker to sum the window anew.
     """
 
     _size = cython.declare(Py_ssize_t, visibility="public")
@@ -87,11 +91,26 @@ class Queue(Running):
 
     @cython.cfunc
     @cython.exceptval(check=False)
+    def sum_anew(self) -> cython.pointer[State]:
+        state, n_skipped = cython.address(self.state), self.state.n_skipped
+        first: cython.pointer[Row] = self.rows + self.head
+        rows: Columns = Columns(
+            cython.address(first.y_true), cython.address(first.y_pred), cython.address(first.weight)
+        )
+        clear(state)
+        add_rows(state, rows, self.tail - self.head, cython.sizeof(Row) // cython.sizeof(double))
+        state.n_skipped, self.summed = n_skipped, self.tail
+        return state
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
     def read(self) -> cython.pointer[State]:
         state, back = cython.address(self.state), cython.address(self.back)
         if self.summed == self.tail:
             return state
         if self.split <= self.head:
+            if STACKING_COST * (self.tail - self.summed) > self.tail - self.head + STACKING_COST:
+                return self.sum_anew()
             self.stack(self.tail)
         while self.summed < self.tail:
             row = self.rows + self.summed
@@ -113,6 +132,7 @@ class Queue(Running):
 
     def _contents(self) -> tuple[bytes, int, int]:
         """The packed rows, how many of them are stacked, and n_skipped."""
+        self.read()
         size: Py_ssize_t = cython.sizeof(Row)
         rows = bytes(self.row_memory[self.head * size : self.tail * size])
         return rows, max(0, self.split - self.head), self.state.n_skipped
@@ -126,3 +146,5 @@ class Queue(Running):
             self.stack(self.head + stacked)
             self.back.n_skipped = n_skipped
             merge(cython.address(self.state), self.suffixes + stacked, cython.address(self.back))
+        else:
+            self.sum_anew()

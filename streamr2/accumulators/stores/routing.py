@@ -14,7 +14,6 @@ from cython.cimports.streamr2.kernel.state import (
     COUNTED,
     MASKED,
     MISSING,
-    State,
     add_row,
     merge,
     overflow,
@@ -79,13 +78,8 @@ class RowsByTime(StateTable):
         return runs
 
     def _drop_before(self, bucket: int64_t) -> None:
-        kept: dict = {}
-        memory: bytearray = bytearray()
-        for key, slot in self._slots.items():
-            if key is None or key >= bucket:
-                kept[key] = len(kept)
-                memory += cython.cast(cython.p_char, self.at(slot))[: cython.sizeof(State)]
-        self._slots, self.memory = kept, memory
+        keys: list = [key for key in self._slots if key is None or key >= bucket]
+        self._slots, self.array = {key: slot for slot, key in enumerate(keys)}, self._gather(keys)
 
 
 def output_states(y_true: list, y_pred: list, weight: object, omit: bint) -> StateArray:

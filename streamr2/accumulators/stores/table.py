@@ -2,7 +2,7 @@
 
 import cython
 from cython import Py_ssize_t, bint, double
-from cython.cimports.cpython.bytearray import PyByteArray_Resize
+from cython.cimports.libc.string import memcpy
 from cython.cimports.streamr2.accumulators.stores.running import Running
 from cython.cimports.streamr2.inputs.rows import Row
 from cython.cimports.streamr2.kernel.state import (
@@ -16,7 +16,12 @@ from cython.cimports.streamr2.kernel.state import (
     overflow,
     row_magnitude,
 )
-from cython.cimports.streamr2.kernel.state_array import StateArray, copied_states, empty_states
+from cython.cimports.streamr2.kernel.state_array import (
+    StateArray,
+    blank_states,
+    copied_states,
+    empty_states,
+)
 
 
 @cython.cclass
@@ -24,20 +29,24 @@ class StateTable:
     """A key is present from its first counted or skipped row; keys stay in order of arrival."""
 
     def __cinit__(self):
-        self._slots, self.memory = {}, bytearray()
+        self._slots, self.array = {}, blank_states(0)
 
     @cython.cfunc
     @cython.final
     @cython.exceptval(check=False)
     def at(self, slot: Py_ssize_t) -> cython.pointer[State]:
-        return cython.cast(cython.pointer[State], cython.cast(cython.p_char, self.memory)) + slot
+        return self.array.states + slot
 
     @cython.cfunc
     @cython.final
     @cython.exceptval(-1, check=False)
     def make_room(self, count: Py_ssize_t) -> cython.int:
-        size: Py_ssize_t = count * cython.sizeof(State)
-        return PyByteArray_Resize(self.memory, size) if len(self.memory) < size else 0
+        room: Py_ssize_t = self.array.count
+        if room < count:
+            larger: StateArray = blank_states(max(count, room + room // 4 + 4))
+            memcpy(larger.states, self.array.states, room * cython.sizeof(State))
+            self.array = larger
+        return 0
 
     @cython.cfunc
     @cython.final
@@ -74,8 +83,8 @@ class StateTable:
             s = cython.address(parts.states[i].high)
             magnitude += row_magnitude(s.mean_true, s.mean_pred, s.weight) + s.m2_true + s.m2_pred
         if spare and not self._slots:
-            self.memory = parts.memory
-        plan(self, keys, parts.memory, magnitude).commit()
+            self.array = parts
+        plan(self, keys, parts, magnitude).commit()
 
     def _gather(self, keys: list) -> StateArray:
         """The keys' states; an absent key's is empty."""
@@ -112,7 +121,7 @@ class Plan:
 
     table: StateTable
     keys: list
-    parts: bytearray  # a state for each key
+    parts: StateArray  # a state for each key
     slots: bytearray  # a slot for each key, or -1 for an empty state
     held: Py_ssize_t  # the table's size before
     magnitude: double
@@ -121,14 +130,11 @@ class Plan:
     @cython.exceptval(-1, check=False)
     def claim_slots(self) -> cython.int:
         slots = cython.cast(cython.pointer[Py_ssize_t], cython.cast(cython.p_char, self.slots))
-        parts = cython.cast(cython.pointer[State], cython.cast(cython.p_char, self.parts))
+        parts = self.parts.states
         for i in range(len(self.keys)):
             slots[i] = -1
             if parts[i].n or parts[i].n_skipped:
-                slot = self.table._slots.get(self.keys[i])
-                if slot is None:
-                    slot = self.table._slots[self.keys[i]] = len(self.table._slots)
-                slots[i] = slot
+                slots[i] = self.table._slots.setdefault(self.keys[i], len(self.table._slots))
                 if slots[i] < self.held:
                     old = self.table.at(slots[i])
                     if not is_count((old.n + parts[i].n) | (old.n_skipped + parts[i].n_skipped)):
@@ -147,7 +153,7 @@ class Plan:
     @cython.exceptval(check=False)
     def commit(self) -> cython.void:
         slots = cython.cast(cython.pointer[Py_ssize_t], cython.cast(cython.p_char, self.slots))
-        parts = cython.cast(cython.pointer[State], cython.cast(cython.p_char, self.parts))
+        parts = self.parts.states
         for i in range(len(self.keys)):
             part: State = parts[i]  # a copy, as `parts` may be the table's own memory
             if slots[i] == self.held:
@@ -159,7 +165,7 @@ class Plan:
 
 
 @cython.cfunc
-def plan(table: StateTable, keys: list, parts: bytearray, magnitude: double) -> Plan:
+def plan(table: StateTable, keys: list, parts: StateArray, magnitude: double) -> Plan:
     made: Plan = Plan.__new__(Plan)
     made.table, made.keys, made.parts, made.magnitude = table, keys, parts, magnitude
     made.slots, made.held = bytearray(len(keys) * cython.sizeof(Py_ssize_t)), len(table._slots)
@@ -181,7 +187,7 @@ def merge_tables(tables: list, others: list) -> None:
     try:
         for i in range(len(tables)):
             source: StateTable = others[i]
-            plans[i] = plan(tables[i], keys[i], source.memory, source.magnitude)
+            plans[i] = plan(tables[i], keys[i], source.array, source.magnitude)
     except BaseException:
         for each in plans:
             if each is not None:

@@ -1,0 +1,42 @@
+from streamr2.kernel.state cimport State, Sums
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
+
+cdef enum:
+    # Plain sums round by their number of rows, and cancel by how far they outweigh the state.
+    # The product of the two stays below this many last bits.
+    MOST_ROUNDING = 512
+    FOLD_ROUNDING = 8
+    FIRST_COUNT = 16  # after one row; it grows with the root of their number
+    MOST_COUNT = 200
+    ROWS_AHEAD = 16
+    CACHE_LINE = 64
+    GROUPS_IN_CACHE = 256
+
+# Plain sums around a centre. There a mean is a sum of deviations.
+ctypedef struct Shifted:
+    double centre_true
+    double centre_pred
+    Sums sums
+
+# The rows that have come since a state was brought up to date, around its means.
+ctypedef struct Pending:
+    Shifted rows
+    double most_weight
+    int count
+    int most_count
+
+ctypedef struct Run:
+    State state
+    Pending pending
+
+ctypedef struct Columns:
+    const double* y_true
+    const double* y_pred
+    const double* weight  # NULL when every weight is 1
+
+cdef void add_rows(State* state, Columns rows, Py_ssize_t count, Py_ssize_t step) noexcept nogil
+cdef void restart(Run* run) noexcept nogil
+cdef void fade(Run* run, double factor) noexcept nogil
+cdef void sums_after_each(Run* run, Columns rows, Py_ssize_t count, Py_ssize_t step, Shifted* out) noexcept nogil

@@ -27,7 +27,6 @@ LAYERS = [
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 # NumPy and Cython may stand anywhere.
 PLACES = {
-    "duckdb": ["evaluation/files/actuals"],
     "isal": ["evaluation/files"],
     "python_calamine": ["evaluation/files/typed"],
     "matplotlib": ["evaluation/figure", "evaluation/scorecard", "plot"],

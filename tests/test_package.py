@@ -29,7 +29,7 @@ def test_an_unbuilt_tree_says_how_to_build_it(tmp_path):
 
 
 def test_a_missing_extra_is_named(tmp_path):
-    code = "import sys; sys.modules['duckdb'] = None; import streamr2.cli; streamr2.cli.main()"
+    code = "import sys; sys.modules['typer'] = None; import streamr2.cli; streamr2.cli.main()"
     result = run(code, tmp_path)
     assert result.returncode == 2
     assert 'pip install ".[cli]"' in result.stderr

@@ -13,7 +13,9 @@ from streamr2.kernel.state_array import StateArray
 from streamr2.kernel.threads import CHUNK, ROWS_PER_THREAD, even_spans, in_threads, spans
 
 MOST_CONVERTERS = 2  # threads, since each holds converted copies
-MOST_PARTS, FEWEST_ROWS_PER_GROUP = 16, 32  # in each part, which has states of its own
+MOST_PARTS = 16
+# Each part has states of its own, so it needs this many rows to a group; a second, a quarter.
+ROWS_PER_GROUP = 128
 
 
 def summarise(y_true: object, y_pred: object, weight: object, omit: bool) -> StateArray:
@@ -55,7 +57,8 @@ def summarise_groups(batch: Batch, codes: Codes, groups: int) -> StateArray:
     def summed(part: Span) -> StateArray:
         return sum_by_code(chunks(part), groups, batch.omit)
 
-    count = min(MOST_PARTS, batch.length // max(ROWS_PER_THREAD, FEWEST_ROWS_PER_GROUP * groups))
+    shares = batch.length / (ROWS_PER_GROUP * max(1, groups))
+    count = int(min(MOST_PARTS, batch.length // ROWS_PER_THREAD, max(shares, min(2, 4 * shares))))
     count = 1 << max(0, count.bit_length() - 1)  # so that threads get as many each
     try:
         total, *others = in_threads(summed, even_spans(batch.length, count), count)

@@ -21,9 +21,7 @@ def main() -> None:
     if sys.stderr is None:  # print would fall back on standard output
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     try:
-        require(
-            "cli", "duckdb", "isal", "matplotlib", "pyarrow", "python_calamine", "rich", "typer"
-        )
+        require("cli", "isal", "matplotlib", "pyarrow", "python_calamine", "rich", "typer")
     except ModuleNotFoundError as error:
         print(f"streamr2: {error}", file=sys.stderr)
         sys.exit(2)

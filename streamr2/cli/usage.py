@@ -172,7 +172,7 @@ def clear_errors() -> Iterator[None]:
     interrupts = []
 
     def interrupt(*_: object) -> None:
-        interrupts.append(True)  # DuckDB may turn the exception into one of its own
+        interrupts.append(True)  # a library may turn the exception into one of its own
         raise KeyboardInterrupt
 
     previous = signal.signal(signal.SIGINT, interrupt)

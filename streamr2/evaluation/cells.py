@@ -70,7 +70,7 @@ def _number_periods(options: Options, seconds: Any) -> tuple[list[Any], Codes]:
         piece = seconds[start:stop]
         if piece.dtype.kind != "f":
             return piece // periods.step  # type: ignore[no-any-return]
-        whole: Floats = np.nan_to_num(np.floor(piece / periods.step), nan=NO_TIME)
+        whole: Floats = np.fmin(np.floor(piece / periods.step), NO_TIME)  # which replaces NaN
         return whole.astype(np.int64)
 
     numbers, codes = number_integers(steps, len(seconds))

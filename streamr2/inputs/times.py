@@ -63,14 +63,16 @@ def column_seconds(piece: Any, first: int, name: str = "times") -> NDArray[Any]:
     """A slice of a time column in seconds, not yet checked for range. Missing is NaN."""
     piece = adapter_for(piece).times(piece)
     if type(piece) is np.ndarray and piece.dtype.kind == "M":
+        piece = piece.astype(piece.dtype.newbyteorder("="), copy=False)
         per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}.get(piece.dtype.name[11:-1])
-        if per_second and piece.dtype.isnative:  # several times as fast as NumPy's conversion
+        if per_second:  # several times as fast as NumPy's conversion
             seconds = piece.view(np.int64) // per_second
         elif piece.dtype == "M8[D]":
             seconds = piece.view(np.int64) * DAY
         else:
             seconds = piece.astype("M8[s]").view(np.int64)
-        return np.where(gaps, np.nan, seconds) if (gaps := np.isnat(piece)).any() else seconds
+        has_gaps = len(piece) and np.isnat(piece[piece.view(np.int64).argmin()])  # NaT is the least
+        return np.where(np.isnat(piece), np.nan, seconds) if has_gaps else seconds
     if type(piece) is np.ndarray and piece.dtype == np.int64:
         return piece
     try:

@@ -4,15 +4,16 @@ cdef extern from *:
     void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
 
 cdef enum:
-    # Plain sums round by their number of rows, and cancel by how far they outweigh the state.
+    # Plain sums round by their number of rows, and cancel by how far they outweigh their centre.
     # The product of the two stays below this many last bits.
     MOST_ROUNDING = 512
     FOLD_ROUNDING = 8
-    FIRST_COUNT = 16  # after one row; it grows with the root of their number
+    # The rows that may follow one; it grows with the root of their number, up to the second.
+    FIRST_COUNT = 16
     MOST_COUNT = 200
     ROWS_AHEAD = 16
     CACHE_LINE = 64
-    GROUPS_IN_CACHE = 256
+    GROUPS_IN_CACHE = 2048
 
 # Plain sums around a centre. There a mean is a sum of deviations.
 ctypedef struct Shifted:
@@ -20,12 +21,13 @@ ctypedef struct Shifted:
     double centre_pred
     Sums sums
 
-# The rows that have come since a state was brought up to date, around its means.
+# The rows that have come since a state was brought up to date. It fills two cache lines.
 ctypedef struct Pending:
-    Shifted rows
-    double most_weight
     int count
     int most_count
+    Shifted rows  # whose weight stays 0 if they come without weights
+    double most_weight
+    double padding[3]
 
 ctypedef struct Run:
     State state

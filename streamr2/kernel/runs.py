@@ -16,7 +16,6 @@ from cython.cimports.streamr2.kernel.state import (
     MISSING,
     State,
     Sums,
-    add_row,
     judge,
     merge,
     overflow,
@@ -30,20 +29,24 @@ from cython.cimports.streamr2.kernel.state_array import StateArray, empty_states
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def has_room(pending: cython.pointer[Pending], weight: double) -> bint:
-    fits: bint = pending.rows.sums.weight + weight <= pending.most_weight
-    return fits and pending.count < pending.most_count
+def has_room(pending: cython.pointer[Pending], weight: double, weighted: bint) -> bint:
+    if weighted and not pending.rows.sums.weight + weight <= pending.most_weight:
+        return False
+    return pending.count < pending.most_count
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def push(pending: cython.pointer[Pending], y: double, p: double, weight: double) -> cython.void:
+def push(
+    pending: cython.pointer[Pending], y: double, p: double, weight: double, weighted: bint
+) -> cython.void:
     sums = cython.address(pending.rows.sums)
     true, pred, residual = y - pending.rows.centre_true, p - pending.rows.centre_pred, y - p
     pending.count += 1
-    sums.weight += weight
+    if weighted:
+        sums.weight += weight
     sums.mean_true += weight * true
     sums.mean_pred += weight * pred
     sums.m2_true += weight * true * true
@@ -58,26 +61,50 @@ def push(pending: cython.pointer[Pending], y: double, p: double, weight: double)
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def after(state: cython.pointer[State]) -> Pending:
-    nothing: Sums = Sums(0, 0, 0, 0, 0, 0, 0, 0, 0)
-    rows: Shifted = Shifted(state.high.mean_true, state.high.mean_pred, nothing)
-    count: cython.int = cython.cast(cython.int, min(MOST_COUNT, FIRST_COUNT * sqrt(state.n)))
-    cancelling: double = cython.cast(double, MOST_ROUNDING) / (count + FOLD_ROUNDING)
-    return Pending(rows, (cancelling - 1) * state.high.weight, 0, count)
+def centre_on(
+    pending: cython.pointer[Pending], true: double, pred: double, rows: double, weight: double
+) -> cython.void:
+    """On the means of so many rows, of that weight."""
+    pending.rows = Shifted(true, pred, Sums(0, 0, 0, 0, 0, 0, 0, 0, 0))
+    pending.count = 0
+    pending.most_count = cython.cast(cython.int, min(MOST_COUNT, FIRST_COUNT * sqrt(rows)))
+    cancelling: double = cython.cast(double, MOST_ROUNDING) / (pending.most_count + FOLD_ROUNDING)
+    pending.most_weight = (cancelling - 1) * weight
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def fold(state: cython.pointer[State], pending: Pending) -> bint:
-    """False if the sums overflow."""
+def fold(state: cython.pointer[State], pending: cython.pointer[Pending]) -> bint:
+    """Merge the pending rows in, which leaves no room for more. False if the sums overflow."""
     if not pending.count:
         return True
     later = cython.declare(State)
-    later.n, later.n_skipped = pending.count, 0
-    later.high = pending.rows.sums
+    later.n, later.n_skipped, later.high = pending.count, 0, pending.rows.sums
+    later.high.weight = later.high.weight or pending.count
+    pending.count = pending.most_count = 0
     settle(cython.address(later), pending.rows.centre_true, pending.rows.centre_pred)
     return merge(state, state, cython.address(later))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def make_room(
+    state: cython.pointer[State],
+    pending: cython.pointer[Pending],
+    y: double,
+    p: double,
+    weight: double,
+) -> bint:
+    """Fold, and centre on the state; or on the coming row, if that is the first or far heavier."""
+    fits: bint = True
+    if pending.count:
+        fits = fold(state, pending)
+        centre_on(pending, state.high.mean_true, state.high.mean_pred, state.n, state.high.weight)
+    if not has_room(pending, weight, True):
+        centre_on(pending, y, p, 1, weight)
+    return fits
 
 
 @cython.cfunc
@@ -86,17 +113,15 @@ def fold(state: cython.pointer[State], pending: Pending) -> bint:
 def add_rows(
     state: cython.pointer[State], rows: Columns, count: Py_ssize_t, step: Py_ssize_t
 ) -> cython.void:
-    """Every `step`th of some weighted rows, which count and cannot overflow."""
-    pending: Pending = after(state)
+    """To an empty state, every `step`th of some weighted rows that count and cannot overflow."""
+    pending = cython.declare(Pending)
+    memset(cython.address(pending), 0, cython.sizeof(Pending))
     for i in range(count):
         y, p, weight = rows.y_true[i * step], rows.y_pred[i * step], rows.weight[i * step]
-        if has_room(cython.address(pending), weight):
-            push(cython.address(pending), y, p, weight)
-        else:
-            fold(state, pending)
-            add_row(state, state, y, p, weight)
-            pending = after(state)
-    fold(state, pending)
+        if not has_room(cython.address(pending), weight, True):
+            make_room(state, cython.address(pending), y, p, weight)
+        push(cython.address(pending), y, p, weight, True)
+    fold(state, cython.address(pending))
 
 
 @cython.cfunc
@@ -110,10 +135,10 @@ def restart(run: cython.pointer[Run]) -> cython.void:
 @cython.nogil
 @cython.exceptval(check=False)
 def fade(run: cython.pointer[Run], factor: double) -> cython.void:
-    state = cython.address(run.state)
-    fold(state, run.pending)
+    state, pending = cython.address(run.state), cython.address(run.pending)
+    fold(state, pending)
     scale(state, state, factor)
-    run.pending = after(state)
+    centre_on(pending, state.high.mean_true, state.high.mean_pred, state.n, state.high.weight)
 
 
 @cython.cfunc
@@ -127,18 +152,17 @@ def sums_after_each(
     out: cython.pointer[Shifted],
 ) -> cython.void:
     """Add checked rows, forwards or backwards, and write the sums of all so far after each."""
-    state, pending = cython.address(run.state), run.pending
-    earlier: Sums = around_rounded_means(state)
+    pending: Pending = run.pending  # a copy, which can stay in registers
+    earlier: Sums = around_centre(run)
     for i in range(count):
         y, p = rows.y_true[i * step], rows.y_pred[i * step]
         weight: double = rows.weight[i * step] if rows.weight else 1
         if weight > 0:
-            if has_room(cython.address(pending), weight):
-                push(cython.address(pending), y, p, weight)
-            else:
-                fold(state, pending)
-                add_row(state, state, y, p, weight)
-                pending, earlier = after(state), around_rounded_means(state)
+            if not has_room(cython.address(pending), weight, True):
+                run.pending = pending
+                make_room(cython.address(run.state), cython.address(run.pending), y, p, weight)
+                pending, earlier = run.pending, around_centre(run)
+            push(cython.address(pending), y, p, weight, True)
         out[i] = Shifted(
             pending.rows.centre_true, pending.rows.centre_pred, plus(earlier, pending.rows.sums)
         )
@@ -149,8 +173,11 @@ def sums_after_each(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def around_rounded_means(state: cython.pointer[State]) -> Sums:
-    sums, true, pred = state.high, state.low.mean_true, state.low.mean_pred
+def around_centre(run: cython.pointer[Run]) -> Sums:
+    """The state's sums, around the centre of the pending rows."""
+    sums: Sums = run.state.high
+    true: double = (sums.mean_true - run.pending.rows.centre_true) + run.state.low.mean_true
+    pred: double = (sums.mean_pred - run.pending.rows.centre_pred) + run.state.low.mean_pred
     sums.mean_true, sums.mean_pred = sums.weight * true, sums.weight * pred
     sums.m2_true += sums.mean_true * true
     sums.m2_pred += sums.mean_pred * pred
@@ -177,27 +204,6 @@ def plus(a: Sums, b: Sums) -> Sums:
 
 
 @cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def add_slowly(
-    state: cython.pointer[State],
-    pending: cython.pointer[Pending],
-    y: double,
-    p: double,
-    weight: double,
-    omit: bint,
-) -> bint:
-    """False if the row is refused."""
-    verdict = judge(y, p, weight)
-    if verdict != COUNTED:
-        state.n_skipped += verdict == MISSING
-        return verdict == MASKED or (verdict == MISSING and omit)
-    fits: bint = fold(state, pending[0]) and add_row(state, state, y, p, weight)
-    pending[0] = after(state)
-    return fits
-
-
-@cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
@@ -208,21 +214,26 @@ def add_by_code(
     rows: Columns,
     count: Py_ssize_t,
     omit: bint,
+    weighted: bint,
     looks_ahead: bint,
 ) -> bint:
+    """False if a row is refused."""
     taken: bint = True
     for i in range(count):
         if looks_ahead:
             ahead = cython.cast(cython.p_char, pendings + codes[min(i + ROWS_AHEAD, count - 1)])
             prefetch(ahead)
             prefetch(ahead + CACHE_LINE)
-            prefetch(ahead + cython.sizeof(Pending) - 1)
         pending, y, p = pendings + codes[i], rows.y_true[i], rows.y_pred[i]
-        weight: double = rows.weight[i] if rows.weight else 1
-        if weight > 0 and isfinite(y - p) and has_room(pending, weight):
-            push(pending, y, p, weight)
-        else:
-            taken &= add_slowly(states + codes[i], pending, y, p, weight, omit)
+        weight: double = rows.weight[i] if weighted else 1
+        if not (weight > 0 and isfinite(y - p) and has_room(pending, weight, weighted)):
+            verdict = judge(y, p, weight)
+            if verdict != COUNTED:
+                states[codes[i]].n_skipped += verdict == MISSING
+                taken &= verdict == MASKED or (verdict == MISSING and omit)
+                continue
+            taken &= make_room(states + codes[i], pending, y, p, weight)
+        push(pending, y, p, weight, weighted)
     return taken
 
 
@@ -230,7 +241,9 @@ def sum_by_code(batches: object, groups: Py_ssize_t, omit: bint) -> StateArray:
     """Each group's state, from contiguous codes and columns. A refusal names no row."""
     array: StateArray = empty_states(groups)
     memory: cython.uchar[::1] = np.zeros((groups + 1) * cython.sizeof(Pending), np.uint8)
-    pendings = cython.cast(cython.pointer[Pending], cython.address(memory[0]))
+    to_boundary = -cython.cast(cython.size_t, cython.address(memory[0])) % cython.sizeof(Pending)
+    pendings = cython.cast(cython.pointer[Pending], cython.address(memory[to_boundary]))
+    states: cython.pointer[State] = array.states
     codes: cython.const[int32_t][::1]
     y_true: cython.const[double][::1]
     y_pred: cython.const[double][::1]
@@ -242,14 +255,14 @@ def sum_by_code(batches: object, groups: Py_ssize_t, omit: bint) -> StateArray:
         with cython.nogil:  # a call for each case, so that each is compiled for it
             if weight is not None:
                 rows.weight = cython.address(weight[0])
-                taken &= add_by_code(array.states, pendings, first, rows, count, omit, True)
+                taken &= add_by_code(states, pendings, first, rows, count, omit, True, True)
             elif groups > GROUPS_IN_CACHE:
-                taken &= add_by_code(array.states, pendings, first, rows, count, omit, True)
+                taken &= add_by_code(states, pendings, first, rows, count, omit, False, True)
             else:
-                taken &= add_by_code(array.states, pendings, first, rows, count, omit, False)
+                taken &= add_by_code(states, pendings, first, rows, count, omit, False, False)
     with cython.nogil:
         for code in range(groups):
-            taken &= fold(array.states + code, pendings[code])
+            taken &= fold(states + code, pendings + code)
     if not taken:
         overflow()
     return array

@@ -19,7 +19,8 @@ from streamr2.evaluation.sample import Sample
 from streamr2.evaluation.scorecard import Scorecard
 from streamr2.kernel.limits import OVERFLOW
 
-BATCH, GROUPED_BATCH = 1 << 17, 1 << 20
+# Rows that are summed together. A batch pays for each of its cells, so more cells want more rows.
+BATCH, PERIODS_BATCH, GROUPS_BATCH = 1 << 17, 1 << 19, 1 << 20
 
 
 def score_table(paths: Any, job: Job) -> Scorecard:
@@ -56,19 +57,17 @@ def score_files(
 
             wanted = request._replace(numbers=[options.true], weight=None, time=None, keys=on)
             truth = Reader(find_sources([actuals[0]], cleanup, notes), wanted, notes)
-            known = gathered((rows for _, rows in with_progress(truth, cleanup)), BATCH)
+            known = (rows for _, rows in with_progress(truth, cleanup))
             joined = with_actuals(batches, known, actuals[1], options.true)
             batches = cleanup.enter_context(closing(joined))
+        size = GROUPS_BATCH if options.by else PERIODS_BATCH if options.every else BATCH
         by_file = groupby(batches, itemgetter(0))
         current = next(by_file, None)
         for number, source in enumerate(sources if apart else sources[:1]):
             if not current or current[0] != number:
                 yield source.name, job.empty()
                 continue
-            joint = gathered(
-                map(itemgetter(1), current[1]),
-                GROUPED_BATCH if options.by else BATCH,
-            )
+            joint = gathered(map(itemgetter(1), current[1]), size)
             try:
                 card = job.summed((_log_batch(rows, options) for rows in joint), sample=sample)
             except ValueError as error:

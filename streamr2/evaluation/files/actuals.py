@@ -1,71 +1,100 @@
-"""Joins a log with the actual values in another file. DuckDB does it, on disk if need be."""
+"""Joins a log with the actual values in another file, on disk and a share of the ids at a time."""
 
+import os
+import pickle
+from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
-from tempfile import TemporaryDirectory
+from itertools import groupby
+from operator import itemgetter
+from tempfile import TemporaryFile
+from typing import IO, Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from streamr2.evaluation.engines.frames import gathered as gathered_tables
 from streamr2.evaluation.files.file_reader import Rows
-from streamr2.kernel.threads import spans
+from streamr2.evaluation.files.reader import gathered
+from streamr2.inputs.columns import Integers
+from streamr2.inputs.key_columns import ByCode
 
-SETTINGS = {"memory_limit": "160MB", "threads": "2", "autoinstall_known_extensions": "false"}
-BATCH_ROWS = 1 << 17
-PART_ROWS = 1 << 20  # DuckDB joins and sorts so many within its memory limit; more, it may not
-REPEATED = """select id from actuals where id is not null and hash(id) % $parts = $part
-    group by id having count(*) > 1 limit 1"""
-MATCHES = """insert into matched select row, actual
-    from (select row, id from log where hash(id) % $parts = $part)
-    join (from actuals where hash(id) % $parts = $part) using (id) order by row"""
-JOINED = """select actual, file, columns('^[0-9]+$')
-    from (from log where row >= $first and row < $end)
-    left join (from matched where row >= $first and row < $end) using (row) order by row"""
+SHARE_ROWS = 1 << 19  # actual values that are in memory at once
+BATCH_ROWS = 1 << 18
+
+
+class Shelves:
+    """Numbered lists of objects, in a temporary file."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._places: defaultdict[int, list[int]] = defaultdict(list)
+
+    def put(self, shelf: int, item: object) -> None:
+        self._places[shelf].append(self._file.seek(0, os.SEEK_END))
+        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+
+    def spread(self, shelves: Integers, **columns: Any) -> None:
+        """Each row of the columns goes to its shelf."""
+        used, codes = np.unique(shelves, return_inverse=True)
+        by_shelf, table = ByCode(codes.astype(np.int32), len(used)), pa.table(columns)
+        (order,) = by_shelf.sorted([np.arange(len(codes))])
+        for shelf, (start, stop) in zip(used.tolist(), by_shelf.spans, strict=True):
+            for batch in table.take(order[start:stop]).to_batches():
+                self.put(shelf, batch)
+
+    def take(self, shelf: int) -> Iterator[Any]:
+        for place in self._places.pop(shelf, ()):
+            self._file.seek(place)
+            yield pickle.load(self._file)
 
 
 def with_actuals(
     log: Iterable[tuple[int, Rows]], actuals: Iterable[Rows], on: str, true: str
 ) -> Generator[tuple[int, Rows]]:
     """The log's rows in order, each batch with its file's number. No match is a missing value."""
-    with (
-        TemporaryDirectory(prefix="streamr2-") as folder,
-        duckdb.connect(f"{folder}/join.db", config=dict(SETTINGS)) as database,
-    ):
-        database.execute("create table actuals (id varchar, actual double)")
-        for rows in actuals:
-            table = pa.table({"id": rows.keys[on], "actual": rows.numbers[true]})
-            database.from_arrow(table).insert_into("actuals")
-        parts = 1 + database.execute("select count(*) from actuals").fetchall()[0][0] // PART_ROWS
-        shares = [{"parts": parts, "part": part} for part in range(parts)]
-        for share in shares:
-            for (repeated,) in database.execute(REPEATED, share).fetchall():
-                raise ValueError(f"--actuals has the {on} {repeated!r} more than once")
-        first, shape = 0, None
-        for number, rows in log:
-            count = len(rows.keys[on])
-            seconds = np.zeros(count) if rows.seconds is None else rows.seconds
-            own = {"row": np.arange(first, first + count), "file": np.full(count, number)}
-            rest = enumerate([seconds, *rows.numbers.values(), *rows.keys.values()])
-            columns = {**own, "id": rows.keys[on], **{str(i): column for i, column in rest}}
-            relation = database.from_arrow(pa.table(columns))
-            relation.insert_into("log") if shape else relation.create("log")
-            first, shape = first + count, rows
-        if not shape:
-            return
-        database.execute("create table matched (row bigint, actual double)")
-        for share in shares:
-            database.execute(MATCHES, share)
-        for start, end in spans(0, first, BATCH_ROWS):
-            table = database.sql(JOINED, params={"first": start, "end": end}).to_arrow_table()
-            for batch in table.combine_chunks().to_batches():
-                yield from _by_file(batch, shape, true)
+    with TemporaryFile() as file:
+        waiting, known, asked, found = (Shelves(file) for _ in range(4))
+        count = 0
+        for rows in gathered(actuals, BATCH_ROWS):
+            waiting.put(0, rows)
+            count += len(rows.keys[on])
+        shares = 1 + count // SHARE_ROWS
+        for rows in waiting.take(0):
+            known.spread(_share_of(rows.keys[on], shares), id=rows.keys[on], y=rows.numbers[true])
+
+        for batch, (number, rows) in enumerate(_gathered_by_file(log)):
+            waiting.put(0, (number, rows))
+            ids, places = rows.keys[on], np.arange(len(rows.keys[on]))
+            asked.spread(_share_of(ids, shares), id=ids, batch=np.full(len(ids), batch), row=places)
+
+        for share in range(shares):
+            if pieces := list(known.take(share)):
+                _match(pa.Table.from_batches(pieces).drop_null(), asked.take(share), found, on)
+
+        for batch, (number, rows) in enumerate(waiting.take(0)):
+            y_true = np.full(len(rows.keys[on]), np.nan)
+            for matches in found.take(batch):
+                y_true[np.asarray(matches["row"])] = matches["y"]
+            yield number, rows._replace(numbers={true: y_true, **rows.numbers})
 
 
-def _by_file(batch: pa.RecordBatch, shape: Rows, true: str) -> Iterator[tuple[int, Rows]]:
-    files, count = np.asarray(batch["file"]), len(shape.numbers)
-    for number in np.unique(files).tolist():
-        actual, _, seconds, *rest = batch.filter(files == number).columns
-        values = map(np.asarray, [actual, *rest[:count]])
-        numbers = dict(zip([true, *shape.numbers], values, strict=True))
-        keys = dict(zip(shape.keys, rest[count:], strict=True))
-        yield number, Rows(numbers, None if shape.seconds is None else np.asarray(seconds), keys)
+def _share_of(ids: Any, shares: int) -> Integers:
+    if shares == 1:
+        return np.zeros(len(ids), np.int64)
+    return np.fromiter(map(hash, np.asarray(ids)), np.int64, len(ids)) % shares
+
+
+def _gathered_by_file(log: Iterable[tuple[int, Rows]]) -> Iterator[tuple[int, Rows]]:
+    for number, batches in groupby(log, itemgetter(0)):
+        for rows in gathered(map(itemgetter(1), batches), BATCH_ROWS):
+            yield number, rows
+
+
+def _match(known: pa.Table, asked: Iterator[pa.RecordBatch], found: Shelves, on: str) -> None:
+    ids = known["id"].combine_chunks()
+    for repeat in np.flatnonzero(pc.index_in(ids, ids).to_numpy() != np.arange(len(ids)))[:1]:
+        raise ValueError(f"--actuals has the {on} {ids[repeat].as_py()!r} more than once")
+    for rows in gathered_tables(asked, SHARE_ROWS):
+        y_true = known["y"].take(pc.index_in(rows["id"], ids))
+        found.spread(rows["batch"].to_numpy(), row=rows["row"], y=y_true.fill_null(np.nan))

@@ -158,6 +158,8 @@ def gathered(batches: Iterable[Rows], least: int) -> Iterator[Rows]:
     """Small batches joined, so that each pays for its groups less often."""
 
     def joined(held: list[Rows]) -> Rows:
+        if len(held) == 1:
+            return held[0]
         numbers = {
             name: np.concatenate([rows.numbers[name] for rows in held]) for name in held[0].numbers
         }

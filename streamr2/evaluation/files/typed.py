@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any
 
@@ -13,7 +15,7 @@ import pyarrow as pa
 from streamr2.evaluation.files.header import HEAD_LINES
 from streamr2.evaluation.files.request import Format, Request, matches
 
-BLOCK_ROWS = 1 << 17
+BLOCK_ROWS, BLOCKS_AHEAD = 1 << 17, 4
 PERIOD_FIELDS = ["period start", "period text"]
 # For each frequency of a pandas Period: NumPy's unit, the units in one, and where the first starts.
 PERIODS = {
@@ -46,15 +48,24 @@ class Parquet(Format):
         reader, names = self._reader, [self.names[place] for place in places]
         leaves = [i for i, path in enumerate(reader.column_paths) if path[0] in names]
         if self._is_small and reader.metadata.num_rows <= BLOCK_ROWS:
-            batches = [reader.read_all(leaves, use_threads=False)]
+            batches = iter([reader.read_all(leaves, use_threads=False)])
         else:
-            batches = reader.iter_batches(BLOCK_ROWS, range(reader.num_row_groups), leaves)
+            batches = _ahead(reader.iter_batches(BLOCK_ROWS, range(reader.num_row_groups), leaves))
         for batch in batches:
             yield [
                 _plain(batch[name], self._schema.field(place))
                 for name, place in zip(names, places, strict=True)
             ]
         reader.close()
+
+
+def _ahead(batches: Iterator[Any]) -> Iterator[Any]:
+    """Decodes the next few while the caller is busy."""
+    with ThreadPoolExecutor(1) as decoder:
+        coming = deque(decoder.submit(next, batches, None) for _ in range(BLOCKS_AHEAD))
+        while (batch := coming.popleft().result()) is not None:
+            coming.append(decoder.submit(next, batches, None))
+            yield batch
 
 
 class Feather(Format):

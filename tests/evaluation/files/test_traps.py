@@ -195,7 +195,7 @@ def test_one_accent_is_one_group_and_letter_case_gets_a_note(cli):
 
 
 def test_actual_values_in_a_second_file(cli, monkeypatch):
-    monkeypatch.setattr(actuals, "PART_ROWS", 2)
+    monkeypatch.setattr(actuals, "SHARE_ROWS", 2)
     monkeypatch.setattr(actuals, "BATCH_ROWS", 3)
     cli.write("log", "id,k,p\n" + each("{i},a,{p}") + "9,a,4\n")
     cli.write("actuals", "y;id\n" + each("{y};{i}"))

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from streamr2.accumulators.accumulator import Accumulator
 from streamr2.accumulators.revertible import TERMS, Revertible
 from streamr2.accumulators.rolling import Rolling
-from streamr2.accumulators.stores.learning_loop import LearningLoop
+from streamr2.accumulators.stores.learning_loop import LAST_REFUSAL, LearningLoop
 from streamr2.inputs.extras import require
 from streamr2.inputs.scalars import NanPolicy, is_null, to_float
 from streamr2.kernel.metrics import METRICS, PROPERTIES
@@ -20,9 +20,6 @@ from river.metrics.base import RegressionMetric  # noqa: E402
 __all__ = ["MAE", "MAPE", "MSE", "R2", "RMSE", "RMSLE", "SMAPE", "AdjustedR2", "PearsonR2"]
 
 Row = tuple[float, float, float]
-# The last refusal's number and thread. All metrics share it, since in a bundle only the first
-# sees a refused row.
-_refusal = (0, 0)
 
 
 class Metric(LearningLoop, RegressionMetric):
@@ -56,30 +53,14 @@ class Metric(LearningLoop, RegressionMetric):
         return self._name not in TERMS and METRICS[self._name].best == "highest"
 
     def _on_refusal(self, error: ValueError, y_true: float, y_pred: float, w: float) -> None:
-        global _refusal
         if not self._has_diverged(y_true, y_pred, w):
-            _refusal = _refusal[0] + 1, get_ident()
+            LAST_REFUSAL[0] = LAST_REFUSAL[0][0] + 1, get_ident()
             raise error
         self._diverged = self.window or self._diverged + 1
 
-    def revert(self, y_true: float, y_pred: float, w: float = 1.0) -> None:
-        """Take out a row that was added, exactly. river's windows call this."""
-        if self.window:
-            raise ValueError("a metric with window= drops its own old rows, so it cannot revert")
-        if (
-            self._reverted
-            and self._reverted[1] is not _refusal
-            and (row := self._repeat())
-            and _same(row, (y_true, y_pred, w))
-        ):
-            return
-        try:
-            self._state.revert(y_true, y_pred, w)
-        except ValueError:
-            if not (self._diverged and self._has_diverged(y_true, y_pred, w)):
-                raise
-            self._diverged -= 1
-        self._reverted = (y_true, y_pred, w), _refusal  # the row, and the refusal before it
+    def _is_repeat(self, row: Row) -> bool:
+        repeat = self._repeat()
+        return repeat is not None and _same(repeat, row)
 
     def _worst(self) -> float:
         return -math.inf if self.bigger_is_better else math.inf
@@ -103,8 +84,9 @@ class Metric(LearningLoop, RegressionMetric):
 
         Its Rolling reverts before it updates, and reverts again if that update was refused.
         """
-        row, seen = self._reverted or (None, _refusal)
-        return row if seen is None or (seen != _refusal and _refusal[1] == get_ident()) else None
+        _, thread = refusal = LAST_REFUSAL[0]
+        row, seen = self._reverted or (None, refusal)
+        return row if seen is None or (seen != refusal and thread == get_ident()) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         reverted = (row := self._repeat()) and (row, None)

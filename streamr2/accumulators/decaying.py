@@ -19,6 +19,7 @@ from streamr2.accumulators.window import Window
 from streamr2.inputs.batch import Batch
 from streamr2.inputs.columns import aligned
 from streamr2.inputs.durations import Duration, duration_seconds, duration_text
+from streamr2.inputs.rows import check_rows
 from streamr2.inputs.scalars import NanPolicy, is_plain, omits
 from streamr2.inputs.times import EARLIEST, LATEST, precise_column, precise_seconds
 from streamr2.kernel import builds
@@ -28,6 +29,8 @@ from streamr2.kernel.threads import CHUNK, spans
 from streamr2.saving.layouts import Fields
 
 FADED = 1e-300
+# A batch is summed in runs, within which the weights neither round nor grow too much.
+LONGEST_RUN, HALF_LIVES_IN_A_RUN = 1024, 32
 
 
 @direct_update
@@ -67,12 +70,13 @@ class Decaying(Fading, Window, saved_as="Decaying"):
     def update_many(self, y_true: object, y_pred: object, weight: object = None) -> None:
         """Add a batch of rows, oldest first. If any row is refused, none is added."""
         batch, later = Batch(y_true, y_pred, weight, self._omit), Fading()
-        later._half_life, later._omit = self._half_life, self._omit
-        run = int(min(1024, 1 + 32 * self._half_life))  # weights within a run stay in range
+        later._half_life = self._half_life
+        run = int(min(LONGEST_RUN, 1 + HALF_LIVES_IN_A_RUN * self._half_life))
         for start, stop in spans(0, batch.length, CHUNK):
             true, pred, weights = batch.floats(start, stop)
             growing = np.empty(len(true))
-            later._weigh(true, pred, weights, start, run, growing)
+            check_rows(true, pred, weights, self._omit, start)
+            later._weigh(true, pred, weights, run, growing)
             later._append_runs(builds.blocks.Rows(true, pred, growing, True).by_chunk(run))
         self._append(later)
 

@@ -182,6 +182,6 @@ def averaged(values: Floats, states: StateArray, mode: str) -> float | Floats:
 
 def _summarise_output(true: Any, pred: Any, weight: Any, omit: bool, name: object) -> StateArray:
     try:
-        return summarise(true, pred, weight, omit)
+        return summarise(as_column(true, "y_true"), as_column(pred, "y_pred"), weight, omit)
     except ValueError as error:
         raise in_part(error, f"output {name!r}") from None

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from streamr2.accumulators.stores.direct_call import direct_update
 from streamr2.accumulators.stores.reversible import UNIT_BITS, Reversible
-from streamr2.accumulators.window import Window, row_columns
+from streamr2.accumulators.window import Window
 from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.kernel.possible import check_possible
 from streamr2.kernel.state import sum_names
@@ -52,7 +52,8 @@ class Revertible(Reversible, Window, saved_as="Revertible"):
         self.repeat, (state,) = tuple(fields["repeat"]), fields["state"].records
         if len(self.repeat) not in (0, 3) or not all(map(math.isfinite, self.repeat)):
             raise ValueError("its repeat is not a row")
-        self._feed(*row_columns(fields["rows"]), 0)
+        for row in fields["rows"].tolist():
+            self.update(*row)
         integers = self._integers()
         if self.n != state["n"]:
             weight, y, p, m2_true, m2_pred, cross, sse, residual, abs_residual = (

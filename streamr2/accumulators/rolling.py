@@ -10,12 +10,15 @@ from streamr2.accumulators.scores import scores_shown
 from streamr2.accumulators.stores.direct_call import direct_update
 from streamr2.accumulators.stores.queue import Queue
 from streamr2.accumulators.summing import summarise_batch
-from streamr2.accumulators.window import ROW, Window, row_columns
+from streamr2.accumulators.window import Window
 from streamr2.inputs.batch import Batch
+from streamr2.inputs.rows import check_rows
 from streamr2.inputs.scalars import NanPolicy, is_plain, omits
 from streamr2.kernel.limits import COUNT_BITS
-from streamr2.kernel.threads import CHUNK
 from streamr2.saving.layouts import Fields
+
+ROW = np.dtype([(name, np.float64) for name in ("y_true", "y_pred", "weight")])  # the struct Row
+MANY_ROWS = 2000
 
 
 @final
@@ -43,15 +46,13 @@ class Rolling(Queue, Window, saved_as="Rolling"):
 
     def update_many(self, y_true: object, y_pred: object, weight: object = None) -> None:
         """Add a batch of rows, oldest first. If any row is refused, none is added."""
-        batch, later, first = Batch(y_true, y_pred, weight, self._omit), Queue(), 0
-        later._size, later._omit = self._size, self._omit
-        whole = None
-        if batch.length > self._size + 1000:  # rows that would only pass through are only checked
-            whole = snapshot(summarise_batch(batch))
+        batch, first, whole = Batch(y_true, y_pred, weight, self._omit), 0, None
+        if batch.length > self._size + MANY_ROWS:
+            whole = snapshot(summarise_batch(batch))  # the quickest check of rows that pass through
             first = max(0, whole.n - self._size)  # at least `size` counted rows follow this one
-        for start in range(first, batch.length, CHUNK):
-            later._feed(*batch.floats(start, start + CHUNK), start)
-        self._append(later, (whole or later).n_skipped)
+        rows = batch.floats(first, batch.length)
+        skipped = check_rows(*rows, self._omit, first)
+        self._append(*rows, whole.n_skipped if whole else skipped)
 
     def __getstate__(self) -> Fields:
         rows, stacked, n_skipped = self._contents()
@@ -65,7 +66,7 @@ class Rolling(Queue, Window, saved_as="Rolling"):
 
     def __setstate__(self, fields: Fields) -> None:
         Rolling.__init__(self, fields["size"], nan_policy=fields["nan_policy"])
-        self._feed(*row_columns(fields["rows"]), 0)
+        self.update_many(*(fields["rows"][name] for name in ROW.names or ()))
         self._resume(fields["stacked"], fields["n_skipped"])
 
     def __repr__(self) -> str:

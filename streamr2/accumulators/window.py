@@ -2,16 +2,10 @@
 
 from typing import NoReturn
 
-import numpy as np
-
 from streamr2.accumulators.accumulator import Accumulator, snapshot
 from streamr2.accumulators.scores import Scores
-from streamr2.inputs.columns import Floats
 from streamr2.kernel.state_array import StateArray
 from streamr2.saving.documents import Saveable
-from streamr2.saving.fields import Records
-
-ROW = np.dtype([(name, np.float64) for name in ("y_true", "y_pred", "weight")])  # the struct Row
 
 
 class Window(Scores, Saveable):
@@ -25,7 +19,3 @@ class Window(Scores, Saveable):
         raise TypeError("windows do not merge; merge their snapshot()s instead")
 
     __radd__ = __add__
-
-
-def row_columns(rows: Records) -> tuple[Floats, Floats, Floats]:
-    return rows["y_true"], rows["y_pred"], rows["weight"]

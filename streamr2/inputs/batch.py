@@ -32,7 +32,7 @@ class Batch:
         """The kernel does not say which row it refused, so find it the slow way."""
         try:
             for start, stop in spans(0, self.length, CHUNK):
-                check_rows(*self.floats(start, stop), self.omit, start)
+                check_rows(*self.floats(start, stop), self.omit, start, must_be_safe=False)
         except InputError as named:
             refusal = named
         raise refusal from None

@@ -14,7 +14,7 @@ from streamr2.inputs.scalars import is_null, is_period
 Key = str | int | bool | date | datetime | timedelta | tuple["Key", ...] | None
 PLAIN = {str, int, bool, type(None)}
 PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-DIGITS = re.compile(r"\d+")
+DIGITS, PADDED_DIGITS = re.compile(r"\d+"), 20
 MOST_DIGITS = 76  # of Arrow's widest decimal
 
 
@@ -85,4 +85,4 @@ def natural(key: object) -> tuple[Any, ...]:
     text = str(key)
     if PLAIN_NUMBER.fullmatch(text):
         return 0, float(text), repr(key)
-    return 1, DIGITS.sub(lambda digits: digits[0].zfill(20), text.casefold()), repr(key)
+    return 1, DIGITS.sub(lambda run: run[0].zfill(PADDED_DIGITS), text.casefold()), repr(key)

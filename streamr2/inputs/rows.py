@@ -6,12 +6,22 @@ A `position` numbers the row in errors; it is -1 for a row that came alone.
 import cython
 from cython import bint, double
 from cython.cimports.cpython.float import PyFloat_AS_DOUBLE, PyFloat_AsDouble
-from cython.cimports.libc.math import isfinite, isinf, isnan
-from cython.cimports.streamr2.kernel.state import COUNTED, INVALID, MISSING, judge
+from cython.cimports.libc.math import fabs, isfinite, isinf, isnan
+from cython.cimports.streamr2.kernel.state import (
+    COUNTED,
+    INVALID,
+    MISSING,
+    is_safe,
+    judge,
+    overflow,
+    row_magnitude,
+)
 
 from streamr2.inputs.errors import InputError
 from streamr2.inputs.scalars import MISSING_CAUSE, PLAIN_TYPES, to_float
+from streamr2.kernel.limits import SURELY_SAFE_VALUE
 
+surely_safe = cython.declare(double, SURELY_SAFE_VALUE)
 plain_types = cython.declare(frozenset, PLAIN_TYPES)
 
 
@@ -80,11 +90,22 @@ def check_rows(
     weight: cython.const[double][:] | None,
     omit: bint,
     first: cython.Py_ssize_t,
-) -> None:
-    """Raise for the first row that is refused."""
+    must_be_safe: bint = True,
+) -> int:
+    """Raise for the first row that is refused, or that is too large to be merged later.
+
+    Returns the number that are to be skipped.
+    """
+    skipped: cython.Py_ssize_t = 0
     for i in range(y_true.shape[0]):
-        row: Row = Row(y_true[i], y_pred[i], 1.0 if weight is None else weight[i])
-        admit(cython.address(row), omit, first + i)
+        y, p, w = y_true[i], y_pred[i], 1.0 if weight is None else weight[i]
+        if not (fabs(y) + fabs(p) + w < surely_safe and w > 0):
+            row: Row = Row(y, p, w)
+            verdict = admit(cython.address(row), omit, first + i)
+            if must_be_safe and verdict == COUNTED and not is_safe(row_magnitude(y, p, w)):
+                overflow()
+            skipped += verdict == MISSING
+    return skipped
 
 
 def fill_floats(out: double[::1], values: object, name: str, first: cython.Py_ssize_t) -> None:

@@ -1,7 +1,9 @@
 """The inside of LeastSquares. Compiled, so that no thread or signal handler splits a change."""
 
 import cython
+import numpy as np
 from cython import Py_ssize_t, bint, double
+from cython.cimports.libc.math import fabs
 from cython.cimports.streamr2.inputs.rows import number, refuse
 from cython.cimports.streamr2.kernel.state import (
     COUNTED,
@@ -13,6 +15,10 @@ from cython.cimports.streamr2.kernel.state import (
     overflow,
     row_magnitude,
 )
+
+from streamr2.kernel.limits import SURELY_SAFE_VALUE
+
+surely_safe = cython.declare(double, SURELY_SAFE_VALUE)
 
 
 @cython.final
@@ -38,21 +44,50 @@ class Store:
         return True
 
 
-def pack_values(values: list, names: tuple, omit: bint, position: Py_ssize_t) -> bytes:
-    """A row of any width, its weight last, as packed doubles; empty if it is masked."""
+@cython.cfunc
+@cython.exceptval(-1, check=False)
+def admit(
+    row: cython.pointer[cython.const[double]], names: tuple, omit: bint, position: Py_ssize_t
+) -> cython.int:
+    """The verdict on a row with a value for each name, its weight last. It raises a refusal."""
     width: Py_ssize_t = len(names)
-    packed: bytes = bytes(width * cython.sizeof(double))
-    out = cython.cast(cython.p_double, cython.cast(cython.p_char, packed))
-    for i in range(min(width, len(values))):
-        out[i] = number(values[i], names[i], position)
-    weight: double = out[width - 1]
+    weight: double = row[width - 1]
     magnitude: double = 0
     worst: cython.int = judge(0, 0, weight)
     for i in range(width - 1):
-        magnitude += row_magnitude(out[i], 0, weight)
-        worst = max(worst, cython.cast(cython.int, judge(out[i], 0, weight)))
+        magnitude += row_magnitude(row[i], 0, weight)
+        worst = max(worst, cython.cast(cython.int, judge(row[i], 0, weight)))
     if worst == INVALID or (worst == MISSING and not omit):
-        refuse({names[i]: out[i] for i in range(width)}, position)
+        refuse({names[i]: row[i] for i in range(width)}, position)
     if worst == COUNTED and not is_safe(magnitude):
         overflow()
-    return b"" if worst == MASKED else packed
+    return worst
+
+
+def pack_values(values: list, names: tuple, omit: bint) -> bytes:
+    """One row as packed doubles; empty if it is masked."""
+    packed: bytes = bytes(len(names) * cython.sizeof(double))
+    row = cython.cast(cython.p_double, cython.cast(cython.p_char, packed))
+    for i in range(min(len(names), len(values))):
+        row[i] = number(values[i], names[i], -1)
+    return b"" if admit(row, names, omit, -1) == MASKED else packed
+
+
+def counted_rows(
+    values: cython.const[double][:, :], names: tuple, omit: bint, first: Py_ssize_t
+) -> tuple:
+    """From a row of values for each name, the weights being optional: a mask, and n_skipped."""
+    mask = np.ones(values.shape[1], np.uint8)
+    counted: cython.uchar[::1] = mask
+    row: double[::1] = np.ones(len(names))
+    skipped: Py_ssize_t = 0
+    for place in range(values.shape[1]):
+        size: double = 0
+        for i in range(min(values.shape[0], row.shape[0])):
+            row[i] = values[i, place]
+            size += fabs(row[i])
+        if not (size < surely_safe and row[row.shape[0] - 1] > 0):
+            verdict = admit(cython.address(row[0]), names, omit, first + place)
+            counted[place] = verdict == COUNTED
+            skipped += verdict == MISSING
+    return mask, skipped

@@ -1,5 +1,9 @@
 from typing import final
 
+import numpy as np
+from numpy.typing import NDArray
+
+from streamr2.inputs.columns import Floats
 from streamr2.least_squares.factor import Factor
 
 @final
@@ -12,6 +16,7 @@ class Store:
     def contents(self) -> tuple[Factor, bytes]: ...
     def replace(self, before: Factor, after: Factor, taken: int) -> bool: ...
 
-def pack_values(
-    values: list[object], names: tuple[str, ...], omit: bool, position: int
-) -> bytes: ...
+def pack_values(values: list[object], names: tuple[str, ...], omit: bool) -> bytes: ...
+def counted_rows(
+    values: Floats, names: tuple[str, ...], omit: bool, first: int
+) -> tuple[NDArray[np.uint8], int]: ...

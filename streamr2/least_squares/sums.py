@@ -12,12 +12,12 @@ from streamr2.inputs.columns import Floats, aligned, as_column, as_floats, check
 from streamr2.inputs.keys import Key
 from streamr2.inputs.scalars import NanPolicy, omits, policy_name
 from streamr2.kernel.builds import readable
-from streamr2.kernel.limits import LARGEST_MAGNITUDE, OVERFLOW, SURELY_SAFE_VALUE
+from streamr2.kernel.limits import OVERFLOW, SURELY_SAFE_VALUE
 from streamr2.kernel.threads import even_spans, in_threads, spans
 from streamr2.least_squares.factor import Factor
 from streamr2.least_squares.features import as_names, feature_columns, feature_row, in_words
 from streamr2.least_squares.fit import Fit, fit
-from streamr2.least_squares.store import Store, pack_values
+from streamr2.least_squares.store import Store, counted_rows, pack_values
 from streamr2.saving.layouts import Fields
 
 PENDING_ROWS = 1024  # rows wait until there are enough for LAPACK
@@ -82,7 +82,7 @@ class LeastSquares(Mergeable, saved_as="LeastSquares"):
         row = x if type(x) is list else feature_row(x, self._features)
         if len(row) != len(self._features):
             raise ValueError(f"x has {len(row)} values for {len(self._features)} features")
-        self._hold(pack_values([*row, y, weight], self._labels, self._omit, -1))
+        self._hold(pack_values([*row, y, weight], self._labels, self._omit))
 
     def update_many(self, X: Any, y: object, weight: object = None) -> None:
         """Add a batch: an (n, k) array, or a dataframe by column name. All rows or none."""
@@ -104,7 +104,9 @@ class LeastSquares(Mergeable, saved_as="LeastSquares"):
 
         if length < PENDING_ROWS:
             few = values(0, length, width + 1)
-            self._counted(few, 0)  # refuses now what would be refused later
+            counted_rows(
+                few, self._labels, self._omit, 0
+            )  # refuses now what would be refused later
             return self._hold(few.T.tobytes())
 
         # The parts are cut by the data alone, so the bits do not depend on the threads.
@@ -118,30 +120,16 @@ class LeastSquares(Mergeable, saved_as="LeastSquares"):
 
         self._absorb(reduce(Factor.merged, in_threads(factor_of, even_spans(length, parts), parts)))
 
-    def _counted(self, values: Floats, first: int) -> tuple[Floats, int]:
-        """The rows that count, and the number skipped. `first` numbers the rows in errors."""
-        width = len(self._features) + 1
-        weight = values[width] if len(values) > width else np.ones(values.shape[1])
-        if not values.size or (
-            max(values.max(), -values.min()) < SURELY_SAFE_VALUE and weight.min() > 0
-        ):
-            return values, 0
-        with np.errstate(over="ignore", invalid="ignore"):
-            squares = weight + np.einsum("ij,ij,j->j", values[:width], values[:width], weight)
-        counted = (squares < LARGEST_MAGNITUDE) & (weight > 0)
-        missing = np.isnan(values).any(axis=0) & (weight != 0)
-        excused = missing & self._omit & ~np.isinf(values).any(axis=0) & ~(weight < 0)
-        for row in np.flatnonzero(~counted & ~excused & (weight != 0)).tolist():
-            pack_values([*values[:width, row], weight[row]], self._labels, self._omit, first + row)
-            counted[row] = True
-        return values.compress(counted, axis=1), int(missing.sum())
-
     def _factor_of(self, values: Floats, first: int) -> Factor:
-        (values, skipped), width = self._counted(values, first), len(self._features) + 1
+        """`first` numbers the rows in errors."""
+        width, skipped = len(self._features) + 1, 0
+        is_small = max(values.max(), -values.min()) < SURELY_SAFE_VALUE
+        if not (is_small and values[width:].min(initial=1) > 0):
+            counted, skipped = counted_rows(values, self._labels, self._omit, first)
+            values = values.compress(counted, axis=1)
+        weight = values[width] if len(values) > width else None
         with np.errstate(over="ignore", invalid="ignore"):
-            return Factor.of(
-                values[:width], values[width] if len(values) > width else None, skipped
-            )
+            return Factor.of(values[:width], weight, skipped)
 
     def _hold(self, rows: bytes) -> None:
         if len(self._store.pending) >= PENDING_ROWS * len(self._labels) * FLOAT_BYTES:

@@ -4,7 +4,7 @@ JSON spells stored records out, and pickle packs them. The checksum covers store
 """
 
 import json
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ class Field:
 
     def digest(self, stored: Any) -> Any:
         """The bytes that go into the checksum."""
-        return json.dumps(stored).encode()
+        return _text_digest(stored) if type(stored) is str else json.dumps(stored).encode()
 
 
 class Floats(Field):
@@ -134,6 +134,11 @@ class OneState(States):
         if len(stored) != 1:
             raise ValueError(f"it holds {len(stored)} states, not 1")
         return super().restore(stored)
+
+
+@lru_cache(maxsize=64)
+def _text_digest(text: str) -> bytes:
+    return json.dumps(text).encode()
 
 
 @cache

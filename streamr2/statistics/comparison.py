@@ -9,6 +9,7 @@ from streamr2.accumulators.container import states_at
 from streamr2.accumulators.timeline import Timeline, buckets_in_use
 from streamr2.inputs.columns import Floats
 from streamr2.inputs.grid import Grid
+from streamr2.inputs.times import HOUR
 from streamr2.kernel.state_array import StateArray
 from streamr2.statistics.blocks import TARGET_BLOCKS
 from streamr2.statistics.noise import check_probability, root_spread, student
@@ -46,8 +47,11 @@ def compare(timeline_a: Timeline, timeline_b: Timeline, alpha: float = 0.05) -> 
     if timeline_a.bucket != timeline_b.bucket:
         raise ValueError(f"the buckets differ: {timeline_a.bucket} and {timeline_b.bucket}")
     grid = Grid(timeline_a.bucket)
-    buckets = np.union1d(buckets_in_use(timeline_a), buckets_in_use(timeline_b)).astype(np.int64)
-    a, b = (states_at(t, buckets.tolist()) for t in (timeline_a, timeline_b))
+    in_use, in_b = buckets_in_use(timeline_a), buckets_in_use(timeline_b)
+    if in_use != in_b:
+        in_use = sorted({*in_use, *in_b})
+    a, b = (states_at(timeline, in_use) for timeline in (timeline_a, timeline_b))
+    buckets = np.array(in_use, np.int64)
     if (unlike := ~_same_targets(a, b)).any():
         i = int(unlike.argmax())
         start = grid.start(buckets[i])
@@ -59,7 +63,7 @@ def compare(timeline_a: Timeline, timeline_b: Timeline, alpha: float = 0.05) -> 
         raise ValueError(f"the timelines must hold the same rows, but at {start} they have {how}")
     used = a["n"] > 0
     buckets = buckets[used]
-    hours = (int(np.ptp(buckets)) + 1) * grid.width / 3600 if len(buckets) else 0
+    hours = (int(np.ptp(buckets)) + 1) * grid.width / HOUR if len(buckets) else 0
     result = compare_in_time(a["weight"][used], a["sse"][used], b["sse"][used], hours, alpha)
     return result._replace(n=int(a["n"].sum()))
 

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from streamr2.accumulators.accumulator import Accumulator, snapshot
+from streamr2.accumulators.container import keys_and_states
+from streamr2.accumulators.grouped import Grouped
 from streamr2.kernel.metrics import METRICS
 from streamr2.kernel.state_array import StateArray
 from streamr2.statistics.blocks import TARGET_BLOCKS, into_blocks
@@ -61,15 +63,21 @@ def interval(
     if metric not in SCALES:
         raise ValueError(f"metric is {metric!r}; it must be one of {', '.join(SCALES)}")
     check_probability("level", level)
+    states = _states_of(blocks)
+    result = Interval(*_jackknife(states[states["n"] > 0], metric, level))
+    result.metric, result.level = metric, level
+    return result
+
+
+def _states_of(blocks: Iterable[Accumulator] | Mapping[Any, Accumulator]) -> StateArray:
+    if isinstance(blocks, Grouped):
+        return keys_and_states(blocks)[1]
     if not isinstance(blocks, Iterable):
         raise TypeError("blocks must be Accumulators, or a Grouped such as timeline.series(...)")
     states = list(blocks.values() if isinstance(blocks, Mapping) else blocks)
     if not all(isinstance(state, Accumulator) for state in states):
         raise TypeError("every block must be an Accumulator")
-    counted = StateArray.joined([StateArray.of(s) for s in states if s.n])
-    result = Interval(*_jackknife(counted, metric, level))
-    result.metric, result.level = metric, level
-    return result
+    return StateArray.joined(list(map(StateArray.of, states)))
 
 
 def _jackknife(states: StateArray, metric: str, level: float) -> tuple[float, float]:

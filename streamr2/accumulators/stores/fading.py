@@ -2,9 +2,9 @@
 
 import cython
 from cython import Py_ssize_t, double
-from cython.cimports.libc.math import exp2
+from cython.cimports.libc.math import exp2, isnan
 from cython.cimports.streamr2.accumulators.stores.running import Running
-from cython.cimports.streamr2.inputs.rows import Row, admit, read_row
+from cython.cimports.streamr2.inputs.rows import Row, read_row
 from cython.cimports.streamr2.kernel.state import (
     COUNTED,
     MISSING,
@@ -119,23 +119,18 @@ class Fading(Running):
         y_true: cython.const[double][:],
         y_pred: cython.const[double][:],
         weight: cython.const[double][:] | None,
-        first: Py_ssize_t,
         run: Py_ssize_t,
         out: double[::1],
     ) -> None:
-        """Check the rows, and write weights that grow with each counted row of a run."""
+        """For checked rows, write weights that grow with each counted row of a run."""
         step: double = exp2(1 / self._half_life)
         for piece in range((len(out) + run - 1) // run):
             growth: double = 1
             for i in range(piece * run, min((piece + 1) * run, out.shape[0])):
                 w: double = 1.0 if weight is None else weight[i]
                 out[i] = w * growth
-                if w > 0 and is_safe(row_magnitude(y_true[i], y_pred[i], w)):
+                if w > 0 and not isnan(y_true[i] - y_pred[i]):
                     growth *= step
-                else:
-                    row: Row = Row(y_true[i], y_pred[i], w)
-                    if admit(cython.address(row), self._omit, first + i) == COUNTED:
-                        overflow()
 
     def _append_runs(self, runs: StateArray) -> None:
         for i in range(runs.count):

@@ -16,7 +16,6 @@ class Fading(Running):
         y_true: Floats,
         y_pred: Floats,
         weight: Floats | None,
-        first: int,
         run: int,
         out: Floats,
     ) -> None: ...

@@ -1,4 +1,4 @@
-"""The two calls that a learning loop makes of a river metric at every row."""
+"""The calls that a learning loop makes of a river metric at every row."""
 
 import cython
 from cython.cimports.libc.math import isnan
@@ -7,17 +7,21 @@ from cython.cimports.streamr2.inputs.rows import Row, read_row
 from cython.cimports.streamr2.kernel.metrics import Metric
 from cython.cimports.streamr2.kernel.state import COUNTED
 
+# Its number and thread. All metrics share it, since in a bundle only the first sees a refused row.
+LAST_REFUSAL = [(0, 0)]
+
 
 @cython.cclass
 class LearningLoop:
-    """What is rare is left to a subclass."""
+    """A subclass gives what is rare: `_on_refusal`, `_is_repeat`, `_has_diverged` and `_worst`."""
 
     _state = cython.declare(Running, visibility="public")
     _metric = cython.declare(Metric, visibility="public")
     # How many diverged rows it holds; or with a window, the rows until the last of them has left.
     _diverged = cython.declare(cython.longlong, visibility="public")
     _has_window = cython.declare(cython.bint, visibility="public")
-    _reverted = cython.declare(object, visibility="public")  # None after any update
+    # The row that was last reverted, and the refusal before that; None after any update.
+    _reverted = cython.declare(object, visibility="public")
 
     def update(self, y_true: object, y_pred: object, w: object = 1.0) -> None:
         """Add one row. A refused row changes nothing."""
@@ -32,6 +36,20 @@ class LearningLoop:
             self._diverged -= self._diverged > 0 and self._has_window and verdict == COUNTED
         self._reverted = None
 
+    def revert(self, y_true: object, y_pred: object, w: object = 1.0) -> None:
+        """Take out a row that was added, exactly. river's windows call this."""
+        if self._has_window:
+            raise ValueError("a metric with window= drops its own old rows, so it cannot revert")
+        if self._reverted is not None and self._is_repeat((y_true, y_pred, w)):
+            return
+        try:
+            self.started().revert(y_true, y_pred, w)
+        except ValueError:
+            if not (self._diverged and self._has_diverged(y_true, y_pred, w)):
+                raise
+            self._diverged -= 1
+        self._reverted = (y_true, y_pred, w), LAST_REFUSAL[0]
+
     def get(self) -> float:
         """The metric, or 0.0 while it is undefined."""
         if self._diverged:
@@ -40,12 +58,6 @@ class LearningLoop:
             raise NotImplementedError
         value: cython.double = self._metric.formula(cython.address(self.started().read().high))
         return 0.0 if isnan(value) else value
-
-    def _on_refusal(self, error: ValueError, y_true: object, y_pred: object, w: object) -> None:
-        raise error
-
-    def _worst(self) -> float:
-        raise NotImplementedError
 
     @cython.cfunc
     @cython.final

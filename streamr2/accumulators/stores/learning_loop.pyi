@@ -2,6 +2,8 @@ from typing import Any
 
 from typing_extensions import disjoint_base
 
+LAST_REFUSAL: list[tuple[int, int]]
+
 @disjoint_base
 class LearningLoop:
     _state: Any
@@ -10,4 +12,5 @@ class LearningLoop:
     _has_window: bool
     _reverted: Any
     def update(self, y_true: Any, y_pred: Any, w: Any = 1.0) -> None: ...
+    def revert(self, y_true: Any, y_pred: Any, w: Any = 1.0) -> None: ...
     def get(self) -> float: ...

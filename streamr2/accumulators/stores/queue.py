@@ -3,6 +3,7 @@
 import cython
 from cython import Py_ssize_t, double
 from cython.cimports.cpython.bytearray import PyByteArray_Resize
+from cython.cimports.libc.math import isnan
 from cython.cimports.libc.string import memmove
 from cython.cimports.streamr2.accumulators.stores.running import Running
 from cython.cimports.streamr2.inputs.rows import Row
@@ -20,6 +21,13 @@ from cython.cimports.streamr2.kernel.state import (
 
 # Stacking a row costs about as much as summing this many.
 STACKING_COST = cython.declare(Py_ssize_t, 6)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def counts(row: Row) -> cython.bint:
+    return row.weight > 0 and not isnan(row.y_true - row.y_pred)
 
 
 @cython.cclass
@@ -120,14 +128,30 @@ class Queue(Running):
         merge(state, self.suffixes + (self.split - self.head), back)
         return state
 
-    def _append(self, later: Queue, n_skipped: cython.longlong) -> None:
-        more: Py_ssize_t = later.tail - later.head
-        if more:
-            if self.tail + more > self.capacity:
-                self.make_room(more)
-            memmove(self.rows + self.tail, later.rows + later.head, more * cython.sizeof(Row))
-            self.tail += more
-            self.head = max(self.head, self.tail - self._size)
+    def _append(
+        self,
+        y_true: cython.const[double][:],
+        y_pred: cython.const[double][:],
+        weight: cython.const[double][:] | None,
+        n_skipped: cython.longlong,
+    ) -> None:
+        """Those that count among checked rows. Any before the last `_size` are not even copied."""
+        first: Py_ssize_t = y_true.shape[0]
+        more: Py_ssize_t = 0
+        while first and more < self._size:
+            first -= 1
+            more += counts(
+                Row(y_true[first], y_pred[first], 1 if weight is None else weight[first])
+            )
+        if self.tail + more > self.capacity:
+            self.make_room(more)
+        end: Py_ssize_t = self.tail + more
+        for i in range(first, y_true.shape[0]):
+            row: Row = Row(y_true[i], y_pred[i], 1 if weight is None else weight[i])
+            if counts(row) and self.tail < end:  # another thread may write to the caller's arrays
+                self.rows[self.tail] = row
+                self.tail += 1
+        self.head = max(self.head, self.tail - self._size)
         self.state.n_skipped += n_skipped
 
     def _contents(self) -> tuple[bytes, int, int]:

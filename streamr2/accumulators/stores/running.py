@@ -2,7 +2,9 @@
 
 import cython
 from cython import double
-from cython.cimports.streamr2.inputs.rows import Row, admit, read_row
+from cython.cimports.cpython.float import PyFloat_AS_DOUBLE
+from cython.cimports.libc.math import isfinite
+from cython.cimports.streamr2.inputs.rows import Row, read_row
 from cython.cimports.streamr2.kernel.metrics import StateReader
 from cython.cimports.streamr2.kernel.state import COUNTED, MISSING, State, add_row, merge, overflow
 from cython.cimports.streamr2.kernel.state_array import StateArray
@@ -14,6 +16,15 @@ class Running(StateReader):
         """Add one row. A refused row changes nothing."""
         if self._frozen:
             refuse_frozen()
+        if type(y_true) is float and type(y_pred) is float and type(weight) is float:
+            y, p, w = (
+                PyFloat_AS_DOUBLE(y_true),
+                PyFloat_AS_DOUBLE(y_pred),
+                PyFloat_AS_DOUBLE(weight),
+            )
+            if w > 0 and isfinite(y + p + w):  # the usual row, which saves a call
+                self.count(y, p, w)
+                return
         row = cython.declare(Row)
         verdict = read_row(cython.address(row), y_true, y_pred, weight, self._omit)
         self.take(cython.address(row), verdict)
@@ -32,18 +43,6 @@ class Running(StateReader):
     def count(self, y_true: double, y_pred: double, weight: double) -> cython.int:
         state: cython.pointer[State] = cython.address(self.state)
         return add_row(state, state, y_true, y_pred, weight) or overflow()
-
-    def _feed(
-        self,
-        y_true: cython.const[double][:],
-        y_pred: cython.const[double][:],
-        weight: cython.const[double][:] | None,
-        first: cython.Py_ssize_t,
-    ) -> None:
-        """Add rows one by one, up to the first that is refused. Errors number them from `first`."""
-        for i in range(y_true.shape[0]):
-            row: Row = Row(y_true[i], y_pred[i], 1.0 if weight is None else weight[i])
-            self.take(cython.address(row), admit(cython.address(row), self._omit, first + i))
 
     def _absorb(self, parts: StateArray) -> None:
         """Merge in states, all or none."""

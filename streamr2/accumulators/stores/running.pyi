@@ -1,6 +1,5 @@
 from typing_extensions import disjoint_base
 
-from streamr2.inputs.columns import Floats
 from streamr2.kernel.metrics import StateReader
 from streamr2.kernel.state_array import StateArray
 
@@ -10,4 +9,3 @@ class Running(StateReader):
     _frozen: bool
     def update(self, y_true: object, y_pred: object, weight: object = 1.0) -> None: ...
     def _absorb(self, parts: StateArray) -> None: ...
-    def _feed(self, y_true: Floats, y_pred: Floats, weight: Floats | None, first: int) -> None: ...

@@ -4,7 +4,7 @@ import cython
 from cython import Py_ssize_t, double
 from cython.cimports.libc.math import NAN, fabs, log
 from cython.cimports.libc.stdint import int64_t
-from cython.cimports.streamr2.inputs.rows import Row, admit, read_row
+from cython.cimports.streamr2.inputs.rows import Row, read_row
 from cython.cimports.streamr2.kernel.histogram import Histogram, accumulate
 from cython.cimports.streamr2.kernel.state import (
     COUNTED,
@@ -15,10 +15,10 @@ from cython.cimports.streamr2.kernel.state import (
     row_magnitude,
 )
 
-from streamr2.kernel.limits import LARGEST_SUM, SURELY_SAFE_VALUE
+from streamr2.inputs.rows import check_rows
+from streamr2.kernel.limits import LARGEST_SUM
 
 largest_sum = cython.declare(double, LARGEST_SUM)
-surely_safe = cython.declare(double, SURELY_SAFE_VALUE)
 CLOSE = cython.declare(double, 0.25)  # up to here, the series has all of a float's digits
 Doubles = cython.typedef(cython.pointer[cython.const[double]])
 
@@ -168,17 +168,7 @@ class Tally:
         is_private: cython.bint,
     ) -> None:
         """All the rows or none. If no other thread can see this tally, they may run meanwhile."""
-        skipped: int64_t = 0
-        for i in range(y_true.shape[0]):
-            row: Row = Row(y_true[i], y_pred[i], 1.0 if weight is None else weight[i])
-            if fabs(row.y_true) + fabs(row.y_pred) + row.weight < surely_safe and row.weight > 0:
-                continue
-            verdict = admit(cython.address(row), self._omit, first + i)
-            if verdict == COUNTED and not is_safe(
-                row_magnitude(row.y_true, row.y_pred, row.weight)
-            ):
-                overflow()
-            skipped += verdict == MISSING
+        skipped: int64_t = check_rows(y_true, y_pred, weight, self._omit, first)
         if is_private:
             with cython.nogil:
                 self.add_rows(y_true, y_pred, weight)

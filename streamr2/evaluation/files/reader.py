@@ -179,8 +179,8 @@ def gathered(batches: Iterable[Rows], least: int) -> Iterator[Rows]:
     for rows in batches:
         held.append(rows)
         if (count := count + row_count(rows)) >= least:
-            yield joined(held)
-            held, count = [], 0
+            rows, held, count = joined(held), [], 0  # which frees the pieces
+            yield rows
     if held:
         yield joined(held)
 

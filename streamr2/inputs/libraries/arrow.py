@@ -19,9 +19,9 @@ class Arrow(Adapter):
 
     def column(self, values: Any, is_table: bool) -> Any:
         values = values.column(0) if is_table else values
-        chunks = getattr(values, "chunks", [values])
-        plain = values.type.id in PLAIN_TYPE_IDS and len(chunks) == 1 and not values.null_count
-        return chunks[0].to_numpy() if plain else values
+        is_whole = isinstance(values, pa.Array) or values.num_chunks == 1
+        plain = is_whole and values.type.id in PLAIN_TYPE_IDS and not values.null_count
+        return values.to_numpy() if plain else values
 
     def columns(self, values: Any) -> Any:
         return values.columns if isinstance(values, TABLES) else None

@@ -1,5 +1,6 @@
 """pandas' frames, series, indexes and extension arrays."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from streamr2.inputs.libraries import adapter_for
 from streamr2.inputs.libraries.adapter import Adapter, Factorized
 
 SMALL_FRAME = 1 << 16  # cells; pandas copies these in less time than it hands out their columns
+TINY_FRAME = 1 << 10  # even if each becomes a Python object
 LABELLED = (pd.Series, pd.Index)
 
 
@@ -25,13 +27,14 @@ class Pandas(Adapter):
     def columns(self, values: Any) -> Any:
         if not isinstance(values, pd.DataFrame):
             return None
-        if values.size <= SMALL_FRAME:
-            # Asking for the columns' types is slow. Only among integers could a gap be lost.
+        cells = math.prod(values.shape)
+        # Asking for the columns' types is slow. Only among integers could a gap be lost.
+        is_quick = cells <= TINY_FRAME or getattr(values, "_can_fast_transpose", False)
+        if cells <= SMALL_FRAME and (is_quick or _has_numpy_types(values)):
             with np.errstate(invalid="ignore"):
                 matrix = values.to_numpy()
-            if matrix.dtype.kind == "f" or (
-                matrix.dtype.kind in "iu"
-                and all(isinstance(t, np.dtype) for t in values.dtypes.values)
+            if matrix.dtype.kind in "fO" or (
+                matrix.dtype.kind in "iu" and _has_numpy_types(values)
             ):
                 return matrix.T
         return [column for _, column in values.items()]
@@ -53,6 +56,10 @@ class Pandas(Adapter):
     def keys(self, piece: Any) -> Any:
         indices, distinct = piece.factorize()
         return Factorized(indices, lambda used: distinct.take(used).tolist())
+
+
+def _has_numpy_types(frame: Any) -> bool:
+    return all(isinstance(kind, np.dtype) for kind in frame.dtypes.values)
 
 
 ADAPTER = Pandas()

@@ -1,4 +1,7 @@
-"""Runs the benchmarks, and rewrites their tables and chart: python -m benchmarks [SECTION]..."""
+"""Prints the benchmarks' tables: python -m benchmarks [SECTION]...
+
+A run of them all also rewrites the headline races and the chart in docs/speed.md.
+"""
 
 import compileall
 import re
@@ -26,6 +29,15 @@ SECTIONS = {
     "monitor": "Monitor",
 }
 HEADER = "| work | streamr2 | peer | its time | ratio | goal |\n|---|--:|---|--:|--:|--:|\n"
+HEADLINES = re.compile(
+    r"^\| (?:`update`(?:, read `r2`)?|`update_many`, (?:30|2,000|100,000|1,000,000|40,000,000) rows"
+    r"|`Rolling\(1,000\)`.*?|.* integer keys|`Timeline.update_many`.* sorted rows"
+    r"|`river.R2`.*?|`Errors`, 300,000.*?"
+    r"|`curve`, 2M rows, (?:window 1,000|cumulative)|`score`, 10M rows of \w+"
+    r"|Dask, 20M rows from Parquet|4M rows, 4 models.*?|Spark, 8M rows.*?|1M rows × 20.*?"
+    r"|`predict` and `label`.*?|a `buffered` call.*?) \|.*\n",
+    re.MULTILINE,
+)
 PEERS = re.compile("river|NumPy|Polars|pandas|scikit|torch|stats|DuckDB$|MLlib|its column|SQLite")
 OTHER = "other races"
 KINDS = {
@@ -40,21 +52,19 @@ KINDS = {
 RUN = "import numpy, benchmarks.{} as section; numpy.ones(4_000_000); section.run()"
 
 
-def measure(section: str) -> None:
+def measure(section: str) -> str:
     rows = subprocess.check_output([sys.executable, "-c", RUN.format(section)], encoding="utf-8")
     body = rows if rows.startswith("\n") else f"\n{HEADER}{rows}"  # a grid has its own header
     table = f"## {SECTIONS[section]}\n{body}\n"
     print(table, flush=True)
-    page = PAGE.read_text(encoding="utf-8")
-    old = rf"## {SECTIONS[section]}\n.*?(?=^## )"
-    PAGE.write_text(re.sub(old, lambda _: table, page, flags=re.DOTALL | re.MULTILINE), "utf-8")
+    return table
 
 
-def ratios() -> Iterator[tuple[str, str, float]]:
+def ratios(sections: list[str]) -> Iterator[tuple[str, str, float]]:
     """Each race against another library: its line in the chart, its kind and its ratio."""
-    for section in PAGE.read_text(encoding="utf-8").split("\n## ")[1:]:
-        title, *tables = section.split("\n\n")
-        for table in (table for table in tables if title in SECTIONS.values()):
+    for section in sections:
+        title, *tables = section.removeprefix("## ").strip().split("\n\n")
+        for table in tables:
             head, _, *rows = (re.split(r" *\| *", row)[1:-1] for row in table.strip().splitlines())
             for row in rows:
                 if head[1].startswith("`"):
@@ -66,8 +76,8 @@ def ratios() -> Iterator[tuple[str, str, float]]:
                     yield title, OTHER, float(row[4].strip("×"))
 
 
-def chart() -> None:
-    lines, kinds, values = map(np.array, zip(*ratios(), strict=True))
+def chart(sections: list[str]) -> None:
+    lines, kinds, values = map(np.array, zip(*ratios(sections), strict=True))
     names = list(dict.fromkeys(lines))
     figure = Figure(figsize=(9, 1.3 + 0.36 * len(names)), dpi=100, layout="constrained")
     axes = figure.subplots()
@@ -86,8 +96,15 @@ def chart() -> None:
     figure.savefig(PAGE.with_suffix(".png"))
 
 
+def rewrite_headlines(sections: list[str]) -> None:
+    before, _, after = PAGE.read_text(encoding="utf-8").partition(HEADER)
+    rows = "".join(HEADLINES.findall("".join(sections)))
+    PAGE.write_text(before + HEADER + rows + re.sub(r"\A(\|.*\n)*", "", after), encoding="utf-8")
+
+
 # An installed package has its bytecode, as the peers do; a checkout may not.
 compileall.compile_dir(PAGE.parents[1] / "streamr2", quiet=1)
-for section in sys.argv[1:] or SECTIONS:
-    measure(section)
-chart()
+measured = [measure(section) for section in sys.argv[1:] or SECTIONS]
+if not sys.argv[1:]:
+    chart(measured)
+    rewrite_headlines(measured)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 import tracemalloc
 
 import numpy as np
@@ -15,6 +16,7 @@ import streamr2 as sr
 from benchmarks.timing import best_times, duration, figure, race, report, sample
 
 ROWS = list(zip(*(column.tolist() for column in sample(2000)), strict=True))
+GOALS = {30: 6, 2000: 5, 7777: 5, 100_000: 4, 1_000_000: 5, 10_000_000: 5, 40_000_000: 5}
 
 
 def updates(metric):
@@ -48,6 +50,17 @@ def numpy_r2(y, p):
     return 1 - (residual @ residual) / (centred @ centred)
 
 
+def after_a_pause(work) -> float:
+    """The median time, once any waiting thread has gone to sleep."""
+    times = []
+    for _ in range(99):
+        time.sleep(0.002)
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
 def batches(n: int) -> None:
     y, p = sample(n)
     weight, y32, p32 = np.abs(p), y.astype(np.float32), p.astype(np.float32)
@@ -70,15 +83,17 @@ def batches(n: int) -> None:
         }
     )
     work, fastest, ours = f"`update_many`, {n:,} rows", min(peers, key=times.get), times["plain"]
-    middling = 1000 <= n <= 1_000_000
-    report(work, ours, fastest, times[fastest], 3 if middling else 4)
-    if middling:
+    report(work, ours, fastest, times[fastest], GOALS[n])
+    if n == 100_000:
+        rested = [after_a_pause(f) for f in (lambda: acc.update_many(y, p), peers[fastest])]
+        report(f"{work}, each after a pause", rested[0], fastest, rested[1], None)
+    if 1000 <= n <= 1_000_000:
         report(work, ours, "torchmetrics", times["torchmetrics"], 2)
     if n >= 10_000_000:
-        report(work, ours, "`y @ p`", times["`y @ p`"], 0.5)
+        report(work, ours, "`y @ p`", times["`y @ p`"], 0.7)
     if n in (30, 100_000, 10_000_000):
         for kind in ("weighted", "float32"):
-            report(f"{work}, {kind}", times[kind], "our plain batch", ours, 0.5)
+            report(f"{work}, {kind}", times[kind], "our plain batch", ours, None)
 
 
 def extra_memory() -> int:
@@ -99,9 +114,11 @@ def import_time() -> float:
 
 def run() -> None:
     acc, theirs, per = sr.Accumulator(), river.metrics.R2(), len(ROWS)
-    race("`update`", updates(acc), {"river": updates(theirs)}, 4, per)
-    race("`update`, read `r2`", updates_and_reads(acc), {"river": updates_and_gets(theirs)}, 8, per)
-    for n in (30, 2000, 10_000, 100_000, 1_000_000, 10_000_000, 40_000_000):
+    race("`update`", updates(acc), {"river": updates(theirs)}, 5, per)
+    race(
+        "`update`, read `r2`", updates_and_reads(acc), {"river": updates_and_gets(theirs)}, 12, per
+    )
+    for n in GOALS:
         batches(n)
     figure("extra memory in `update_many`", f"{extra_memory() / 1e6:.1f} MB", "16 MB")
     figure("`import streamr2`, after NumPy", duration(import_time()), "30 ms")

@@ -14,7 +14,6 @@ import sklearn.metrics
 from river import metrics, utils
 
 import streamr2 as sr
-import streamr2.river
 from benchmarks.accumulator import ROWS, updates, updates_and_gets, updates_and_reads
 from benchmarks.timing import figure, race, sample
 
@@ -32,12 +31,6 @@ def by_row() -> None:
         ours, theirs = (lambda w=w, r=repeats: [w() for _ in range(r)] for w in works)
         ours(), theirs()
         race(f"`Rolling({size:,})`: update, read", ours, {"river": theirs}, 10, repeats * len(ROWS))
-    ours, theirs = updates_and_gets(streamr2.river.R2()), updates_and_gets(metrics.R2())
-    race("`river.R2`: update, `get`", ours, {"river": theirs}, 2, len(ROWS))
-    ours, theirs = (
-        updates_and_gets(utils.Rolling(m, 1000)) for m in (streamr2.river.R2, metrics.R2)
-    )
-    race("the same in `utils.Rolling`", ours, {"river": theirs}, None, len(ROWS))
     ours, theirs = updates(sr.Decaying(500)), updates(metrics.R2())
     race("`Decaying.update`", ours, {"river": theirs}, 2, len(ROWS))
 
@@ -94,7 +87,7 @@ def by_batch() -> None:
     for count in (50, 100_000):
         keys = rng.integers(2**62, size=count)[rng.integers(count, size=N)]
         work = f"`Grouped.update_many`, 8M rows, {count:,}"
-        against_duckdb(f"{work} integer keys", grouped(keys), keys, "key", 2)
+        against_duckdb(f"{work} integer keys", grouped(keys), keys, "key", 3)
         text = pa.array(keys % 10**9).cast("string")
         holders = {"Arrow": text, "Polars": pl.Series(text), "pandas": pd.Series(text, dtype="str")}
         for name, column in holders.items():

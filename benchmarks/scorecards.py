@@ -12,16 +12,16 @@ from benchmarks.timing import race, sample
 ROWS = 4_000_000
 
 
-def backtest(models: int) -> pl.DataFrame:
-    rng, (y, p) = np.random.default_rng(0), sample(ROWS)
-    days = np.datetime64("2024-01-01") + rng.integers(0, 400, ROWS)
-    keys = {"day": days, "store": rng.integers(0, 1500, ROWS), "kind": rng.integers(0, 20, ROWS)}
+def backtest(models: int, rows: int = ROWS) -> pl.DataFrame:
+    rng, (y, p) = np.random.default_rng(0), sample(rows)
+    days = np.datetime64("2024-01-01") + rng.integers(0, 400, rows)
+    keys = {"day": days, "store": rng.integers(0, 1500, rows), "kind": rng.integers(0, 20, rows)}
     return pl.DataFrame(
-        {"y": y, **keys} | {f"p{m}": p + rng.normal(size=ROWS) for m in range(models)}
+        {"y": y, **keys} | {f"p{m}": p + rng.normal(size=rows) for m in range(models)}
     )
 
 
-def contest(work: str, source, models: int, keys: list[str], goal: float, **options) -> None:
+def contest(work: str, source, models: int, keys: list[str], goal: float | None, **options) -> None:
     names, y = [f"p{m}" for m in range(models)], pl.col("y")
     frame = pl.scan_parquet(source) if isinstance(source, str) else source.lazy()
     metrics = [
@@ -81,9 +81,11 @@ def on_spark() -> None:
 def run() -> None:
     daily = {"time": "day", "every": "1d"}
     contest("4M rows, 4 models, 400 days", backtest(4), 4, ["day"], 2, **daily)
+    contest("the same on 7,777 rows", backtest(4, 7777), 4, ["day"], None, **daily)
+    contest("the same on 40M rows", backtest(4, 10 * ROWS), 4, ["day"], None, **daily)
     with tempfile.TemporaryDirectory() as folder:
         backtest(4).write_parquet(path := f"{folder}/log.parquet")
-        contest("the same from Parquet", path, 4, ["day"], 1.2, **daily)
+        contest("4M rows from Parquet", path, 4, ["day"], 1.2, **daily)
     keys = ["store", "kind"]
     contest("5 models by two keys, 30,000 cells", backtest(5), 5, keys, 1.2, by=keys)
     on_spark()

@@ -4,7 +4,6 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from typing import get_args
 
 from streamr2.accumulators.scores import USUAL_METRICS
@@ -13,7 +12,7 @@ from streamr2.inputs.extras import require
 from streamr2.kernel.metrics import METRICS
 from streamr2.monitor.databases import Address, database_at
 from streamr2.monitor.opening import open_to_read
-from streamr2.monitor.reading import MonitorReader
+from streamr2.monitor.reading import reading
 from streamr2.monitor.verdicts.bad_data import Fault
 from streamr2.monitor.verdicts.health import STATUSES
 from streamr2.monitor.verdicts.report import Report
@@ -34,6 +33,12 @@ GAUGES = {name: f"The judged window's {METRICS[name].title}." for name in USUAL_
     "detectable_rise_ratio": "The rise of MSE that an ok would have shown.",
     "blamed": "1 for a segment that its model's verdict names.",
 }
+MONITOR_GAUGES = {
+    "omitted_segments": "Segments left out by the cap.",
+    "waiting_labels": "Labels that wait for a prediction.",
+    "recent_loss": "1 if anything was refused or expired within a day.",
+    "damaged_cells": "Cells that failed their checksum, and were passed over.",
+}
 
 
 class Collector(registry.Collector):
@@ -42,11 +47,8 @@ class Collector(registry.Collector):
     def __init__(
         self, path: Address, window: Duration | None = None, max_segments: int = 500
     ) -> None:
-        self._address, self._window, self._most = (
-            database_at(path, writable=False).address,
-            window,
-            max_segments,
-        )
+        self._address = database_at(path, writable=False).address
+        self._window, self._most = window, max_segments
         open_to_read(path).close()  # refuses a wrong one now
         self._lock = threading.Lock()
         self._latest: tuple[float, list[Metric]] = -math.inf, []
@@ -58,7 +60,7 @@ class Collector(registry.Collector):
             if self._latest[0] <= asked:
                 started = time.monotonic()
                 # Opened anew, in case the file has been replaced.
-                with closing(MonitorReader(open_to_read(self._address))) as reader:
+                with reading(self._address) as reader:
                     self._latest = started, list(_metrics(reader.report(self._window, self._most)))
             return iter(self._latest[1])
 
@@ -97,21 +99,14 @@ def _metrics(report: Report) -> Iterator[Metric]:
         for cause in (*get_args(Cause), *get_args(Fault)):
             causes.add_metric([*labels, cause], cause == health.cause)
     yield from (*gauges.values(), statuses, causes)
-    for name, text, value in [
-        ("omitted_segments", "Segments left out by the cap.", report.omitted),
-        ("waiting_labels", "Labels that wait for a prediction.", report.waiting_labels),
-        (
-            "recent_loss",
-            "1 if anything was refused or expired within a day.",
-            bool(report.recent_loss),
-        ),
-        (
-            "damaged_cells",
-            "Cells that failed their checksum, and were passed over.",
-            report.damaged,
-        ),
-    ]:
-        yield GaugeMetricFamily(f"streamr2_{name}", text, value)
+    whole = {
+        "omitted_segments": report.omitted,
+        "waiting_labels": report.waiting_labels,
+        "recent_loss": bool(report.recent_loss),
+        "damaged_cells": report.damaged,
+    }
+    for name, text in MONITOR_GAUGES.items():
+        yield GaugeMetricFamily(f"streamr2_{name}", text, whole[name])
     refused, expired = report.counts
     yield CounterMetricFamily(
         "streamr2_refused_predictions", "Predictions for buckets whose rows are gone.", refused

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,15 @@ from streamr2.kernel.state_array import StateArray
 from streamr2.kernel.threads import CHUNK, even_spans, in_threads, spans
 
 WINDOWS_IN_A_PIECE = 4  # at least, since a piece sums the window before it too
+
+
+class Piece(NamedTuple):
+    """Rows whose values can be worked out apart from the others'."""
+
+    first: int
+    end: int
+    oldest: int = 0  # the first row that a window may hold
+    before: StateArray = StateArray(1)
 
 
 def curve(
@@ -65,31 +74,50 @@ def curve(
         clock = np.cumsum(weights > 0, dtype=float)
 
     out = np.empty((len(names), length))
-    curves = Curves(true, pred, weights, clock, [METRICS[name] for name in names], out)
+    curves = Curves(true, pred, weights, clock, span, [METRICS[name] for name in names], out)
     if groups:
-        parts = groups.spans
-    elif window is not None and clock is None:
-        parts = list(spans(0, length, max(CHUNK, WINDOWS_IN_A_PIECE * int(span))))
+        pieces = [Piece(first, end, first) for first, end in groups.spans]
+    elif window is not None:
+        pieces = _rolling_pieces(length, span, clock)
+    elif half_life is None:
+        pieces = _cumulative_pieces(length, chunks)
     else:
-        parts = list(spans(0, length, CHUNK if span == math.inf else max(1, length)))
-
-    befores = [StateArray(1)]
-    for chunk in range(len(chunks) - 1):
-        befores.append(StateArray.joined([befores[-1], chunks[chunk]]).merged())
+        pieces = [Piece(0, length)]
 
     def draw(some: tuple[int, int]) -> None:
-        for first, end in parts[slice(*some)]:
+        for first, end, oldest, before in pieces[slice(*some)]:
             if window is None:
-                curves.decayed(befores[0 if groups else first // CHUNK], first, end, span)
+                curves.decayed(before, first, end)
             else:
-                curves.rolling(first if groups else 0, first, end, span)
+                curves.rolling(oldest, first, end)
 
     threads = length // CHUNK
-    in_threads(draw, even_spans(len(parts), min(len(parts), 1 + threads)), threads)
+    in_threads(draw, even_spans(len(pieces), min(len(pieces), 1 + threads)), threads)
     return {
         name: values.take(groups.places) if groups else values
         for name, values in zip(names, out, strict=True)
     }
+
+
+def _rolling_pieces(length: int, size: float, clock: Floats | None) -> list[Piece]:
+    firsts = np.arange(0, length, CHUNK)
+    if len(firsts) < 2 or (clock is not None and np.isnan(clock).any()):
+        return [Piece(0, length)]
+    if clock is None:
+        oldest = np.maximum(firsts - int(size), 0)
+    else:
+        oldest = np.searchsorted(clock, clock[firsts] - size, "right")
+    step = CHUNK * (1 + WINDOWS_IN_A_PIECE * int((firsts - oldest).max()) // CHUNK)
+    return [Piece(first, end, oldest[first // CHUNK]) for first, end in spans(0, length, step)]
+
+
+def _cumulative_pieces(length: int, chunks: StateArray) -> list[Piece]:
+    pieces, before = [], StateArray(1)
+    for first, end in spans(0, length, CHUNK):
+        pieces.append(Piece(first, end, before=before))
+        if end < length:
+            before = StateArray.joined([before, chunks[first // CHUNK]]).merged()
+    return pieces
 
 
 def _checked(batch: Batch, time: object) -> tuple[list[Any], StateArray]:
@@ -129,6 +157,8 @@ def _span(window: Any, half_life: Any, time: object) -> tuple[float, bool]:
 
 
 def _check_order(clock: Any, groups: ByCode | None) -> None:
+    if (clock[1:] >= clock[:-1]).all():
+        return
     timed = np.flatnonzero(~np.isnan(clock))
     back = np.flatnonzero(np.diff(clock[timed]) < 0)
     ends = [end for _, end in groups.spans] if groups else []

@@ -8,6 +8,7 @@ from typing import Any, Self, final, overload
 
 import numpy as np
 
+from streamr2.accumulators.accumulator import snapshot
 from streamr2.accumulators.mergeable import Mergeable, check_settings
 from streamr2.accumulators.scores import (
     scores_shown,
@@ -125,18 +126,22 @@ class DecayingByTime(Mergeable, Decaying, saved_as="DecayingByTime"):  # type: i
         batch = Batch(y_true, y_pred, weight, self._omit)
         true, pred, weights = batch.floats(0, batch.length)
         seconds = precise_column(aligned(time, "time", batch.length), "time", self._omit, weights)
-        checked = summarise(true, pred, weights, self._omit)
-        counts = (weights is None or weights > 0) & ~np.isnan(seconds)
-        counts &= ~(np.isnan(true) | np.isnan(pred))
-        latest = seconds.max(where=counts, initial=EARLIEST)
+        checked = snapshot(summarise(true, pred, weights, self._omit))
+        n, oldest = checked.n, seconds.min(initial=LATEST)
+        if n < batch.length or math.isnan(oldest):
+            counts = ~np.isnan([true, pred, seconds]).any(axis=0) & (weights is None or weights > 0)
+            n, seconds = int(counts.sum()), np.where(counts, seconds, -math.inf)
+        latest = seconds.max(initial=EARLIEST)
         with np.errstate(all="ignore"):
-            faded = np.exp2((seconds - latest) / self._half_life) * (
-                1 if weights is None else weights
-            )
-        # Rows that have faded past a float's range still count in `n`.
-        states = summarise(true, pred, np.where(counts & (faded > FADED), faded, 0), True)
-        states.records["n"] = n = np.count_nonzero(counts) * states["n"].astype(bool)
-        states.records["n_skipped"] = checked["n"] + checked["n_skipped"] - n
+            faded = seconds - latest
+            np.exp2(np.divide(faded, self._half_life, faded), faded)
+            if weights is not None:
+                faded *= weights
+            faded[faded <= FADED] = 0  # past a float's range; such rows still count in `n`
+        states = summarise(true, pred, faded, True)
+        record = states.records[0]
+        record["n"] = n if record["n"] else 0
+        record["n_skipped"] = checked.n + checked.n_skipped - record["n"]
         self._absorb_at(states, latest)
 
     def __check_merge__(self, other: Self) -> None:

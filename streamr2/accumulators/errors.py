@@ -15,7 +15,7 @@ from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.kernel.histogram import LAST_BIN
 from streamr2.kernel.limits import COUNT_BITS, LARGEST_SUM
 from streamr2.kernel.metrics import fraction
-from streamr2.kernel.threads import CHUNK, even_spans, in_threads, spans
+from streamr2.kernel.threads import CHUNK, ROWS_PER_THREAD, even_spans, in_threads, spans
 from streamr2.saving.layouts import TALLY_1, Fields
 
 # How far rounding may move a sum of weights, so that 0.07 of 100 rows is the 7th and not the 8th.
@@ -24,7 +24,7 @@ MOST_PARTS = 16
 ZERO_TRUE = "mape is undefined, since an actual value is 0; use wape"
 
 
-class Sums(NamedTuple):
+class Totals(NamedTuple):
     """The start of a tally's contents."""
 
     n: int
@@ -61,7 +61,7 @@ class Errors(Tally, TakesRows, Mergeable, saved_as="Errors"):
         if batch.length <= CHUNK:
             self._add(*batch.floats(0, CHUNK), 0, False)
             return
-        count = min(MOST_PARTS, 2 * (batch.length // (4 * CHUNK) + 1))  # whatever the threads
+        count = min(MOST_PARTS, 2 * (batch.length // (2 * ROWS_PER_THREAD) + 1))
 
         def tallied(part: tuple[int, int]) -> Errors:
             errors = Errors(nan_policy=self.nan_policy)
@@ -71,8 +71,8 @@ class Errors(Tally, TakesRows, Mergeable, saved_as="Errors"):
 
         self._absorb(merge(in_threads(tallied, even_spans(batch.length, count), count)))
 
-    def _sums(self) -> Sums:
-        return Sums._make(self._contents()[: len(Sums._fields)])
+    def _sums(self) -> Totals:
+        return Totals._make(self._contents()[: len(Totals._fields)])
 
     @property
     def n(self) -> int:
@@ -155,7 +155,7 @@ class Errors(Tally, TakesRows, Mergeable, saved_as="Errors"):
         self._omit, bins = omits(fields["nan_policy"]), fields["bins"]
         (contents,) = fields["sums"].tolist()
         self._restore(contents)
-        sums, lows = self._sums(), contents[len(Sums._fields) :]
+        sums, lows = self._sums(), contents[len(Totals._fields) :]
         highs = np.append(sums[-len(lows) :], bins["weight"])
         if not (
             all(0 <= value <= LARGEST_SUM for value in (*sums, *highs))
@@ -173,9 +173,8 @@ class Errors(Tally, TakesRows, Mergeable, saved_as="Errors"):
     def __repr__(self) -> str:
         values = {name: getattr(self, name) for name in ("mape", "wape", "max_error")}
         shown = ", ".join(f"{name}={value:.6g}" for name, value in values.items())
-        return f"Errors({counts_shown(self.n, self.n_skipped)}, {shown})" + (
-            f"  # {ZERO_TRUE}" if self._sums().zeros else ""
-        )
+        note = f"  # {ZERO_TRUE}" if self._sums().zeros else ""
+        return f"Errors({counts_shown(self.n, self.n_skipped)}, {shown}){note}"
 
 
 def _over(numerator: float, denominator: float) -> float:

@@ -16,7 +16,8 @@ USUAL_METRICS = (
     "mae",
     "bias",
 )
-SUMMARY = ("n", "n_skipped", "weight", *USUAL_METRICS)
+COUNTS = ("n", "n_skipped", "weight")
+SUMMARY = (*COUNTS, *USUAL_METRICS)
 
 
 class TakesRows:

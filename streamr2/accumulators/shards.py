@@ -13,9 +13,11 @@ from streamr2.accumulators.accumulator import Accumulator, merge
 from streamr2.accumulators.mergeable import Mergeable, check_mergeable
 from streamr2.inputs.keys import Key, as_key, natural
 from streamr2.inputs.scalars import is_plain
+from streamr2.inputs.text import listed
 from streamr2.saving.documents import document_of
 from streamr2.saving.layouts import Fields
 
+MOST_LISTED = 10
 # Reentrant, for signal handlers; and taken before a fork, so that no child inherits it held.
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -155,5 +157,4 @@ def _gaps(names: list[Key], count: int) -> list[Any]:
 
 
 def _listed(names: list[Any]) -> str:
-    more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
-    return ", ".join(map(repr, names[:10])) + more
+    return listed(names, MOST_LISTED, repr)

@@ -28,6 +28,7 @@ from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.inputs.times import (
     EARLIEST,
     LATEST,
+    NO_TIME,
     are_in_range,
     checked_column,
     checked_seconds,
@@ -36,8 +37,6 @@ from streamr2.inputs.times import (
 from streamr2.inputs.zones import CALENDAR, Periods, as_zone, period_text
 from streamr2.kernel.state_array import StateArray
 from streamr2.saving.layouts import Fields
-
-NO_TIME = LATEST  # stands for a missing time among a batch's bucket numbers
 
 
 @final

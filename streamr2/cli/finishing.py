@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from itertools import pairwise
+from collections.abc import Iterator
 from pathlib import Path
 
 import typer
@@ -24,13 +24,13 @@ def check_figure(plot: Path | None) -> None:
 
 def twin_groups(sums: Sums) -> list[str]:
     for parts in zip(*next(iter(sums.cells.values())), strict=True):
-        groups = {part for part in parts if type(part) is str}
-        if len({group.casefold() for group in groups}) < len(groups):
-            ordered = sorted(groups, key=lambda group: (group.casefold(), group))
-            a, b = next(
-                pair for pair in pairwise(ordered) if pair[0].casefold() == pair[1].casefold()
-            )
-            return [f"the groups {a!r} and {b!r} differ only in letter case, and are scored apart"]
+        spellings: dict[str, str] = {}
+        for group in sorted({part for part in parts if type(part) is str}):
+            if (first := spellings.setdefault(group.casefold(), group)) != group:
+                return [
+                    f"the groups {first!r} and {group!r} differ only in letter case, and are "
+                    "scored apart"
+                ]
     return []
 
 
@@ -56,20 +56,19 @@ def finish(
 
         (print_json if format == Format.json else print_csv)(pages(sums, n_features))
     if fail_under is not None:
-        failures = []
-        for (model, total), lacking in zip(sums.totals().items(), sums.unpredicted, strict=True):
-            if not total.r2 >= fail_under:
-                verdict = (
-                    "is undefined"
-                    if math.isnan(total.r2)
-                    else f"of {total.r2:.6g} is below {fail_under:g}"
-                )
-                failures.append(f"{model}: R² {verdict}")
-            elif lacking > MOST_UNPREDICTED * (total.n + lacking):
-                failures.append(
-                    f"{model}: {lacking:,} of the {total.n + lacking:,} rows with an actual value "
-                    "lack a prediction"
-                )
+        failures = list(_failures(sums, fail_under))
         for failure in failures:
             typer.echo(printable(f"streamr2: {failure}"), err=True)
         raise typer.Exit(1 if failures else 0)
+
+
+def _failures(sums: Sums, least: float) -> Iterator[str]:
+    for (model, total), lacking in zip(sums.totals().items(), sums.unpredicted, strict=True):
+        known = total.n + lacking
+        if math.isnan(total.r2):
+            yield f"{model}: R² is undefined"
+        elif not total.r2 >= least:
+            yield f"{model}: R² of {total.r2:.6g} is below {least:g}"
+        elif lacking > MOST_UNPREDICTED * known:
+            rows = f"{lacking:,} of the {known:,} rows with an actual value"
+            yield f"{model}: {rows} lack a prediction"

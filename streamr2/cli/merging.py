@@ -1,6 +1,7 @@
 """The states that `--save` writes and `merge` reads."""
 
-from pathlib import Path
+from collections import defaultdict
+from pathlib import Path, PurePath
 
 from streamr2.accumulators.shards import Shards, shard_states
 from streamr2.cli.usage import print_notes
@@ -8,6 +9,8 @@ from streamr2.evaluation.files.sources import expand
 from streamr2.evaluation.scorecard import Scorecard, sums_of
 from streamr2.kernel.state_array import StateArray
 from streamr2.saving.files import load
+
+MOST_TWINS = 10  # of thousands of empty shards, say
 
 
 def load_shards(arguments: list[str]) -> Shards:
@@ -24,7 +27,8 @@ def load_shards(arguments: list[str]) -> Shards:
             shards += saved
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
-    print_notes(notes + _twins(shards))
+    shards = _without_twins(shards, notes)
+    print_notes(notes)
     return shards
 
 
@@ -38,14 +42,22 @@ def check_destination(path: Path | None) -> None:
                 raise ValueError(f"--save would replace {path}, which is not a saved state")
 
 
-def _twins(shards: Shards) -> list[str]:
-    """One file saved under two spellings of its path is two shards, and most likely a mistake."""
-    first_with: dict[bytes, object] = {}
+def _without_twins(shards: Shards, notes: list[str]) -> Shards:
+    """One file that was saved under both its full and its relative path counts once."""
+    kept, names_by_sums = Shards(), defaultdict[bytes, list[str]](list)
     for name, card in shard_states(shards).items():
         totals = sums_of(card).totals().values()
-        twin = first_with.setdefault(
-            b"".join(StateArray.of(total).records.tobytes() for total in totals), name
-        )
-        if twin != name and any(total.m2_true for total in totals):
-            return [f"shards {twin!r} and {name!r} have the same sums; both count"]
-    return []
+        twins = names_by_sums[b"".join(StateArray.of(total).records.tobytes() for total in totals)]
+        if any(_may_be_one_path(twin, str(name)) for twin in twins[:MOST_TWINS]):
+            continue
+        if len(twins) == 1 and any(total.m2_true for total in totals):
+            notes.append(f"shards {twins[0]!r} and {name!r} have the same sums; both count")
+        twins.append(str(name))
+        kept.add(name, card)
+    return kept
+
+
+def _may_be_one_path(*names: str) -> bool:
+    relative, full = sorted(map(PurePath, names), key=PurePath.is_absolute)
+    ending = tuple(part for part in relative.parts if part != "..")
+    return full.is_absolute() and full.parts[-len(ending) :] == ending

@@ -1,7 +1,6 @@
 """The commands that work on a monitor."""
 
 import signal
-from contextlib import ExitStack, closing
 from datetime import datetime
 from typing import Annotated
 
@@ -72,55 +71,21 @@ def record(
     Example:
       streamr2 record eta.db orders.csv --id order --pred eta --time made --segment city
     """
-    with clear_errors(), ExitStack() as cleanup:
-        import numpy as np
-
-        from streamr2.evaluation.engines.paths import BATCH, with_progress
-        from streamr2.evaluation.files.reader import Reader, gathered
-        from streamr2.evaluation.files.sources import find_sources
-        from streamr2.monitor.loading import Outcome, load
+    with clear_errors():
+        from streamr2.monitor.loading import Layout, record_files
 
         pred, segment = list(dict.fromkeys(pred or ())), segment or []
-        notes: list[str] = []
+        describes = time or segment
         check_usage(
             (true is None and not pred, "give --true, --pred or both"),
             (model is not None and len(pred) != 1, "--model names the model of one --pred"),
-            (
-                (time or segment) and not pred,
-                "--time and --segment describe predictions, so need --pred",
-            ),
+            (describes and not pred, "--time and --segment describe predictions, so need --pred"),
         )
-        request = file_request(
-            context, pred if true is None else [true, *pred], None, [id, *segment]
-        )
-        reader = Reader(find_sources(files, cleanup, notes), request, notes)
-        total, monitor = Outcome(), None
-        for rows in gathered((rows for _, rows in with_progress(reader, cleanup)), BATCH):
-            for name, gaps in (
-                (id, np.asarray(rows.keys[id].is_null())),
-                (time, rows.seconds is not None and np.isnan(rows.seconds)),
-            ):
-                if np.any(gaps):
-                    raise ValueError(
-                        f"column {name!r}, row {sum(total) + np.argmax(gaps) + 1} is empty, which "
-                        "a monitor cannot take"
-                    )
-            monitor = monitor or cleanup.enter_context(
-                streamr2.Monitor(database, nan_policy="omit")
-            )
-            y_true, y_preds = (
-                rows.numbers.get(true or ""),
-                {model or name: rows.numbers[name] for name in pred},
-            )
-            outcome = load(
-                monitor,
-                rows.keys[id],
-                y_true,
-                y_preds,
-                {name: rows.keys[name] for name in segment},
-                rows.seconds,
-            )
-            total = Outcome(*map(sum, zip(total, outcome, strict=True)))
+        numbers = pred if true is None else [true, *pred]
+        request = file_request(context, numbers, None, [id, *segment])
+        layout = Layout(id, true, {model or name: name for name in pred}, segment)
+        notes: list[str] = []
+        total = record_files(database, files, request, layout, notes)
         print_notes(notes)
         empty = f", {total.empty:,} without a label" if total.empty else ""
         typer.echo(
@@ -149,8 +114,7 @@ def report(
       streamr2 report eta.db --by city --since 7d --plot week.png
     """
     with clear_errors():
-        from streamr2.monitor.opening import open_to_read
-        from streamr2.monitor.reading import MonitorReader
+        from streamr2.monitor.reading import reading
 
         check_figure(plot)
         start: object = since
@@ -161,8 +125,8 @@ def report(
                 raise ValueError(
                     f"--since is {since!r}; give the likes of 2024-01-31 or 7d"
                 ) from None
-        with closing(MonitorReader(open_to_read(database))) as reading:
-            card = reading.scorecard(model, by, every, start)
+        with reading(database) as monitor:
+            card = monitor.scorecard(model, by, every, start)
         finish(sums_of(card), format, plot)
 
 
@@ -174,12 +138,11 @@ def status(
     """Print a monitor's verdicts. Exit 1 if anything needs attention."""
     with clear_errors():
         from streamr2.cli.status import print_status, print_status_json
-        from streamr2.monitor.opening import open_to_read
-        from streamr2.monitor.reading import MonitorReader
+        from streamr2.monitor.reading import reading
         from streamr2.monitor.verdicts.report import needs_attention
 
-        with closing(MonitorReader(open_to_read(database))) as reading:
-            report = reading.report(window)
+        with reading(database) as monitor:
+            report = monitor.report(window)
         (print_status_json if format == StatusFormat.json else print_status)(report)
         raise typer.Exit(int(needs_attention(report)))
 

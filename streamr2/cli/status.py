@@ -33,26 +33,18 @@ def print_status_json(report: Report) -> None:
 
 def print_status(report: Report) -> None:
     console = plain_console()
-    models = {
-        model: health for (model, segment), health in report.health.items() if segment is None
-    }
-    alarms = [
-        f"{printable(model)}: {health}."
-        for model, health in models.items()
-        if health.status in ALARMS
-    ]
-    calm = [
-        f"{printable(model)}: {health}."
-        for model, health in models.items()
-        if health.status not in ALARMS
-    ]
-    losses = list(_losses(report))
-    for sentence in alarms + (losses if report.recent_loss or report.damaged else []):
-        console.print(sentence, "\n", style="bold", sep="")
-    console.print(_table(report) if report.health else "No recent predictions.")
+    alarms: list[str] = []
+    calm: list[str] = []
+    for (model, segment), health in report.health.items():
+        if segment is None:
+            (alarms if health.status in ALARMS else calm).append(f"{printable(model)}: {health}.")
     if report.waiting_labels:
         calm.append(f"Labels that wait for a prediction: {report.waiting_labels:,}.")
-    for sentence in calm + ([] if report.recent_loss or report.damaged else losses):
+    (alarms if report.recent_loss or report.damaged else calm).extend(_losses(report))
+    for sentence in alarms:
+        console.print(sentence, "\n", style="bold", sep="")
+    console.print(_table(report) if report.health else "No recent predictions.")
+    for sentence in calm:
         console.print(f"\n{sentence}")
 
 

@@ -15,13 +15,12 @@ from streamr2.inputs.errors import InputError
 from streamr2.inputs.key_columns import ByCode, Codes, combine, number_integers, number_keys
 from streamr2.inputs.keys import as_key
 from streamr2.inputs.numbering import recode
-from streamr2.inputs.times import LATEST
+from streamr2.inputs.times import NO_TIME
 from streamr2.inputs.zones import Periods, as_zone
 from streamr2.kernel.state_array import StateArray
 
 # A cell's key holds its groups, or None if there are no such columns; then its period, or None.
 Cell = tuple[Any, ...]
-NO_TIME = LATEST
 KNOWN_STARTS = 1 << 16
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from streamr2.accumulators.container import keys_and_states
 from streamr2.accumulators.errors import ZERO_TRUE
 from streamr2.evaluation import results, verdicts
+from streamr2.evaluation.options import AGAINST_BASELINE
 from streamr2.evaluation.results import ModelResults, Records
 from streamr2.evaluation.sums import Sums
 from streamr2.evaluation.verdicts import Degradations
@@ -23,7 +24,7 @@ from streamr2.inputs.text import (
 )
 
 MOST_ROWS = 60  # per model; a longer breakdown shows half as many, those with the lowest R²
-USUALLY_SHOWN = ("r2", "interval", "adjusted_r2", "pearson_r2", "rmse", "mae", "bias")
+USUALLY_SHOWN = ("r2", "pearson_r2", "rmse", "mae", "bias")
 
 
 class Section(NamedTuple):
@@ -64,8 +65,10 @@ def sections(sums: Sums, n_features: int | None, degradations: Degradations) -> 
 def _section(sums: Sums, title: str, names: Records, numbers: Records) -> Section:
     options = sums.options
     headings = {"period": f"period ({options.tz})"} if options.every else {}
-    asked = [*options.metrics, "interval", "adjusted_r2"] if options.metrics else USUALLY_SHOWN
-    shown = ["n", "n_skipped", *asked, "skill", "relative_mae", "degraded"]
+    asked = list(options.metrics or USUALLY_SHOWN)
+    after_r2 = asked.index("r2") + 1 if "r2" in asked else len(asked)
+    asked[after_r2:after_r2] = "interval", "adjusted_r2"
+    shown = ["n", "n_skipped", *asked, *AGAINST_BASELINE, "degraded"]
     return Section(
         title,
         {

@@ -46,7 +46,6 @@ def evaluate(
     )
     options.check()
     omits(nan_policy)  # refuses a bad one before any work starts
-    card: Scorecard = engine_for(source).score_table(
-        source, Job(options, names.columns, nan_policy)
-    )
+    job = Job(options, names.columns, nan_policy)
+    card: Scorecard = engine_for(source).score_table(source, job)
     return card

@@ -15,6 +15,7 @@ from streamr2.evaluation.sums import Sums
 from streamr2.evaluation.verdicts import Degradations
 from streamr2.inputs.keys import natural
 from streamr2.inputs.text import label, shortened
+from streamr2.inputs.zones import as_zone
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a"]
 LOSSES = {"offset": "#762a83", "gain": "#e6ab02", "noise": "#bbbbbb"}
@@ -85,12 +86,12 @@ def name(key: object) -> str:
     return shortened(text, 20).replace("$", r"\$")
 
 
-def as_dates(axes: Axes, seconds: Any) -> Any:
+def as_dates(axes: Axes, seconds: Any, tz: str) -> Any:
     from matplotlib.dates import ConciseDateFormatter
 
-    axes.xaxis_date()
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
-    axes.set_xlabel("time (UTC)")
+    axes.xaxis_date(zone := as_zone(tz))
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator(), zone))  # type: ignore[no-untyped-call]
+    axes.set_xlabel(f"time ({tz})")
     # Matplotlib's margins must stay within the years 1 to 9999.
     return (np.clip(seconds, -3e10, 2e11) * 1000).astype("M8[ms]")
 
@@ -104,7 +105,7 @@ def over_time(axes: Axes, sums: Sums, sample: Sample) -> None:
     look: Any = {"linewidth": 0.8} if joined else dots
     axes.set(xlabel="row", ylabel=name(sums.options.true))
     if sums.options.time:
-        place = as_dates(axes, place)
+        place = as_dates(axes, place, sums.options.tz)
     for i, predicted in enumerate(predictions):
         axes.plot(place, predicted, color=colour(i), alpha=0.8, **look)
     axes.plot(place, actual, color="black", **look)
@@ -155,14 +156,12 @@ def breakdown_series(axes: Axes, sums: Sums) -> tuple[list[Any], Any, list[list[
     known = {key for margin in margins for key in margin if key is not None or not every}
     keys, empty = sorted(known, key=natural), Accumulator()
     if every:
-        places = as_dates(axes, np.array([key.timestamp() for key in keys]))
+        places = as_dates(axes, np.array([key.timestamp() for key in keys]), sums.options.tz)
     else:
         if len(keys) > MOST_GROUPS:
             axes.set_xlabel(f"the {MOST_GROUPS} lowest of {len(keys):,} groups")
-            keys = [
-                keys[i]
-                for i in np.argsort([margins[0].get(k, empty).r2 for k in keys])[:MOST_GROUPS]
-            ]
+            lowest_first = np.argsort([margins[0].get(key, empty).r2 for key in keys])
+            keys = [keys[i] for i in lowest_first[:MOST_GROUPS]]
         places = np.arange(len(keys))
         axes.set_xticks(places, map(name, keys), rotation=45, ha="right", rotation_mode="anchor")
     return keys, places, [[margin.get(key, empty) for key in keys] for margin in margins]

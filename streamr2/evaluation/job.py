@@ -99,16 +99,9 @@ class Job(NamedTuple):
         seconds = column_seconds(column, 0, name)
         if holds_dates(column):
             return on_clock(seconds, as_zone(self.options.tz))
-        if len(seconds) and FIRST_DAY <= seconds[0] <= LAST_DAY:
-            known = seconds[~np.isnan(seconds)]
-            if (
-                (known >= FIRST_DAY)
-                & (known <= LAST_DAY)
-                & (known % 10_000 < 1232)
-                & (known % 100 < 32)
-            ).all():
-                cause = f"is {seconds[0]:.0f}, but a number is epoch seconds; convert it to a date"
-                raise InputError(name, 0, cause)
+        if len(seconds) and _are_digits_of_dates(seconds[:1]) and _are_digits_of_dates(seconds):
+            cause = f"is {seconds[0]:.0f}, but a number is epoch seconds; convert it to a date"
+            raise InputError(name, 0, cause)
         return seconds
 
     def _with_times_checked(self, batch: LogBatch) -> LogBatch:
@@ -118,6 +111,12 @@ class Job(NamedTuple):
         return batch._replace(
             seconds=checked_column(batch.seconds, self.options.time, omit, batch.weight)
         )
+
+
+def _are_digits_of_dates(numbers: Any) -> bool:
+    known = numbers[~np.isnan(numbers)]
+    in_range = len(known) > 0 and known.min() >= FIRST_DAY and known.max() <= LAST_DAY
+    return bool(in_range and (known % 10_000 < 1232).all() and (known % 100 < 32).all())
 
 
 class Names:

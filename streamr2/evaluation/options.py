@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 from streamr2.accumulators.accumulator import Accumulator
 from streamr2.accumulators.errors import Errors
-from streamr2.accumulators.scores import USUAL_METRICS
+from streamr2.accumulators.scores import COUNTS, USUAL_METRICS
 from streamr2.inputs.columns import Floats
 from streamr2.inputs.zones import Periods, as_zone, period_text
 from streamr2.kernel.metrics import PROPERTIES
 
-COUNTS = ("n", "n_skipped", "weight")
 AGAINST_BASELINE = ("skill", "relative_mae")
 OF_ERRORS = ("mape", "smape", "wape", "rmsle", "max_error")
 WITH_NUMBER = re.compile(r"(p|within_|pinball_)(\d+(?:\.\d+)?(?:e-?\d+)?)")
@@ -79,9 +78,8 @@ def reading(name: str) -> tuple[type[Any], Callable[[Any], float]]:
     """The type that has a metric, and how it is read."""
     if name in PROPERTIES or name in OF_ERRORS:
         return Errors if name in OF_ERRORS else Accumulator, attrgetter(name)
-    if not (found := WITH_NUMBER.fullmatch(str(name))) or (
-        found[1] == "p" and float(found[2]) > 100
-    ):
+    found = WITH_NUMBER.fullmatch(str(name))
+    if not found or (found[1] == "p" and float(found[2]) > 100):
         known = ", ".join([*PROPERTIES, *OF_ERRORS, *AGAINST_BASELINE])
         raise ValueError(
             f"unknown metric {name!r}; choose from {known}, or the likes of p90, within_5 and "

@@ -9,8 +9,9 @@ import numpy as np
 from streamr2.accumulators.accumulator import snapshot
 from streamr2.accumulators.container import key_column, keys_and_states, states_at
 from streamr2.accumulators.errors import Errors
+from streamr2.accumulators.scores import COUNTS
 from streamr2.evaluation.cells import Cell
-from streamr2.evaluation.options import AGAINST_BASELINE, COUNTS, reading
+from streamr2.evaluation.options import AGAINST_BASELINE, reading
 from streamr2.evaluation.sums import Sums
 from streamr2.inputs.columns import Floats
 from streamr2.inputs.keys import natural
@@ -104,7 +105,7 @@ def overall(sums: Sums, n_features: int | None = None) -> Records:
         row: Records = {"model": model} | {name: getattr(total, name) for name in COUNTS}
         for name in sums.options.shown():
             row[name] = metric(whole, model, name, [(None, None)], state).item()
-        rows.append(
-            row if n_features is None else row | {"adjusted_r2": total.adjusted_r2(n_features)}
-        )
+        if n_features is not None:
+            row["adjusted_r2"] = total.adjusted_r2(n_features)
+        rows.append(row)
     return {name: [row[name] for row in rows] for name in rows[0]}

@@ -40,9 +40,8 @@ class Stretches:
 
     def pairs(self, a: int, b: int) -> tuple[StateArray, StateArray]:
         """Two models on the rows that both have, in about twenty stretches."""
-        places = np.arange(len(self.states)).reshape(-1, self.models, self.models)[
-            :, [a, b], [b, a]
-        ]
+        squares = np.arange(len(self.states)).reshape(-1, self.models, self.models)
+        places = squares[:, [a, b], [b, a]]
         used = places[self.states["n"][places[:, 0]] > 0]
         blocks = into_blocks(self.states[used], TARGET_BLOCKS, 2)
         return blocks[::2], blocks[1::2]
@@ -58,12 +57,11 @@ def _square(y_true: Floats, y_preds: list[Floats], weight: Floats | None) -> lis
     own = [summarise(y_true, y_pred, weight, True) for y_pred in y_preds]
     if len(own) == 1:
         return own
-    shared = [
-        np.where(gap, np.nan, y_true)
-        if state["n_skipped"][0] and (gap := np.isnan(y_pred)).any()
-        else None
-        for state, y_pred in zip(own, y_preds, strict=True)
-    ]
+    # For each model that lacks predictions, the actual values of the rows that it has.
+    shared: list[Floats | None] = [None] * len(own)
+    for model, y_pred in enumerate(y_preds):
+        if own[model]["n_skipped"][0] and (gaps := np.isnan(y_pred)).any():
+            shared[model] = np.where(gaps, np.nan, y_true)
     return [
         state if true is None else summarise(true, y_pred, weight, True)
         for state, y_pred in zip(own, y_preds, strict=True)

@@ -64,8 +64,7 @@ class Degradations:
     def __init__(self, sums: Sums) -> None:
         self._sums = sums
         every = sums.options.every
-        # `check` needs periods of one length, which a calendar or a zone's clock does not give.
-        self._can_tell = every not in (None, *CALENDAR) and sums.options.tz == "UTC"
+        self._can_tell = every not in (None, *CALENDAR)  # `check` needs periods of one length
         self._grid = Grid(every if every and self._can_tell else "1d")
         self._overall: dict[str, list[Incident]] = {}
 
@@ -78,7 +77,7 @@ class Degradations:
         return self._overall.get(model, [])
 
     def cause(self, model: str, start: datetime) -> Cause | None:
-        return _cause_at(self.overall(model), self._grid.stop(start))
+        return _cause_at(self.overall(model), self._bucket(start))
 
     def of_cells(self, model: str, shown: list[Any]) -> dict[Any, Cause]:
         """Each against its own group's history."""
@@ -96,7 +95,7 @@ class Degradations:
         found = {}
         for key in timed:
             group, start = key[:-1], key[-1]
-            bucket = self._grid.stop(start)
+            bucket = self._bucket(start)
             # An alarm can come up to a day after what caused it.
             stop = min(bucket + 1 + DAY // self._grid.width, bucket_span(lines[group]).stop)
             found[key] = _cause_at(
@@ -107,20 +106,20 @@ class Degradations:
     def words(self, model: str) -> str:
         named = []
         for buckets, cause in self.overall(model):
-            first, last = (
-                label(self._grid.start(b), str(self._grid)) for b in (buckets[0], buckets[-1])
-            )
-            named.append(
-                f"on {first} ({cause})" if first == last else f"from {first} to {last} ({cause})"
-            )
-        earlier = (
-            f", and {len(named) - MOST_NAMED:,} times before" if len(named) > MOST_NAMED else ""
-        )
+            first, last = (label(self._grid.start(buckets[i]), str(self._grid)) for i in (0, -1))
+            when = f"on {first}" if first == last else f"from {first} to {last}"
+            named.append(f"{when} ({cause})")
+        unnamed = len(named) - MOST_NAMED
+        earlier = f", and {unnamed:,} times before" if unnamed > 0 else ""
         return f" It was degraded {', '.join(named[-MOST_NAMED:])}{earlier}." if named else ""
+
+    def _bucket(self, start: datetime) -> int:
+        """By the zone's own clock, on which all periods are as long."""
+        return self._grid.stop(start.replace(tzinfo=None))
 
     def _timeline(self, starts: list[datetime | None], states: StateArray) -> Timeline:
         timed = np.array([start is not None for start in starts], bool)
-        return timeline_of(self._grid, [self._grid.stop(s) for s in starts if s], states[timed])
+        return timeline_of(self._grid, [self._bucket(s) for s in starts if s], states[timed])
 
 
 def _cause_at(found: list[Incident], bucket: int) -> Cause | None:

@@ -12,6 +12,7 @@ from streamr2.inputs.rows import fill_floats
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 def as_column(values: Any, name: str) -> Any:

@@ -1,7 +1,7 @@
 """Names from the data, made safe to show."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 
 from streamr2.inputs.keys import PLAIN_NUMBER
@@ -9,6 +9,7 @@ from streamr2.kernel.metrics import METRICS
 
 TITLES = {name: metric.title for name, metric in METRICS.items()}
 TITLES |= {"n": "rows", "n_skipped": "skipped", "interval": "95% interval"}
+CLOCKS = {"h": " %H:%M", "m": " %H:%M", "s": " %H:%M:%S"}  # by a period's unit
 
 
 def printable(text: str) -> str:
@@ -18,9 +19,9 @@ def printable(text: str) -> str:
 
 def label(key: object, every: str | None = None) -> str:
     if isinstance(key, datetime):
-        length = {"h": 16, "m": 16, "s": 19}.get((every or "s")[-1], 10)
-        repeats = length > 10 and key.replace(fold=0).utcoffset() != key.replace(fold=1).utcoffset()
-        return key.isoformat(" ")[:length] + (f"{key:%z}" if repeats else "")
+        clock = CLOCKS.get((every or "s")[-1], "")
+        repeats = clock and key.replace(fold=0).utcoffset() != key.replace(fold=1).utcoffset()
+        return key.date().isoformat() + key.strftime(clock + ("%z" if repeats else ""))
     return "(none)" if key is None else printable(str(key))
 
 
@@ -35,9 +36,9 @@ def spreadsheet_text(text: str) -> str:
     return "'" + text if runs else text
 
 
-def listed(keys: Sequence[object], most: int = 5) -> str:
+def listed(keys: Sequence[object], most: int = 5, shown: Callable[[object], str] = label) -> str:
     more = f" and {len(keys) - most:,} more" if len(keys) > most else ""
-    return ", ".join(map(label, keys[:most])) + more
+    return ", ".join(map(shown, keys[:most])) + more
 
 
 def number(name: str, value: float | str) -> str:

@@ -13,9 +13,11 @@ from streamr2.inputs.libraries import adapter_for
 from streamr2.inputs.scalars import MISSING_CAUSE, is_period, to_float
 
 HOUR, DAY = 3600, 86_400
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 NAIVE_EPOCH = datetime(1970, 1, 1)
 EARLIEST, LATEST = -62_135_596_800, 253_402_300_800  # the years 1 to 9999
+NO_TIME = LATEST  # stands for a missing time among the numbers of buckets or periods
 
 
 def datetime_seconds(time: datetime) -> float:
@@ -31,9 +33,8 @@ def epoch_seconds(time: Any) -> float:
         return (time - EPOCH.date()).days * DAY
     if isinstance(time, np.datetime64):
         whole = time.astype("M8[s]")
-        return (
-            math.nan if np.isnat(time) else int(whole.astype(np.int64)) + 0.5 * bool(time != whole)
-        )
+        fraction = 0.0 if time == whole else 0.5
+        return math.nan if np.isnat(time) else int(whole.astype(np.int64)) + fraction
     return datetime_seconds(time.start_time) if is_period(time) else to_float(time, "it")
 
 
@@ -64,15 +65,15 @@ def column_seconds(piece: Any, first: int, name: str = "times") -> NDArray[Any]:
     piece = adapter_for(piece).times(piece)
     if type(piece) is np.ndarray and piece.dtype.kind == "M":
         piece = piece.astype(piece.dtype.newbyteorder("="), copy=False)
-        per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}.get(piece.dtype.name[11:-1])
-        if per_second:  # several times as fast as NumPy's conversion
+        if per_second := PER_SECOND.get(
+            _unit(piece)
+        ):  # several times as fast as NumPy's conversion
             seconds = piece.view(np.int64) // per_second
         elif piece.dtype == "M8[D]":
             seconds = piece.view(np.int64) * DAY
         else:
             seconds = piece.astype("M8[s]").view(np.int64)
-        has_gaps = len(piece) and np.isnat(piece[piece.view(np.int64).argmin()])  # NaT is the least
-        return np.where(np.isnat(piece), np.nan, seconds) if has_gaps else seconds
+        return _with_gaps(seconds, piece)
     if type(piece) is np.ndarray and piece.dtype == np.int64:
         return piece
     try:
@@ -80,6 +81,16 @@ def column_seconds(piece: Any, first: int, name: str = "times") -> NDArray[Any]:
     except ValueError:
         rows = enumerate(piece, first)
         return np.array([checked_seconds(time, name, True, i) for i, time in rows], float)
+
+
+def _unit(times: NDArray[np.datetime64]) -> str:
+    unit, multiple = np.datetime_data(times.dtype)
+    return unit if multiple == 1 else ""
+
+
+def _with_gaps(seconds: NDArray[Any], times: NDArray[np.datetime64]) -> NDArray[Any]:
+    has_gaps = len(times) and np.isnat(times[times.view(np.int64).argmin()])  # NaT is the least
+    return np.where(np.isnat(times), np.nan, seconds) if has_gaps else seconds
 
 
 def precise_seconds(time: Any, name: str, omit: bool, row: int | None = None) -> float:
@@ -96,9 +107,9 @@ def precise_column(column: Any, name: str, omit: bool, weight: Floats | None) ->
     """Checked, with the fractions of a second. NaN is missing, or masked by a weight of 0."""
     column = adapter_for(column).times(column)
     if type(column) is np.ndarray and column.dtype.kind == "M":
-        seconds: Floats = (column.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(
-            1, "s"
-        )
+        is_coarse = column.dtype in ("M8[s]", "M8[ms]")
+        ticks = column if is_coarse else column.astype("M8[us]", copy=False)
+        seconds: Floats = _with_gaps(ticks.view(np.int64) / PER_SECOND[_unit(ticks)], ticks)
     else:
         try:
             seconds = as_floats(column, name, 0)

@@ -13,6 +13,7 @@ from streamr2.inputs.times import DAY, EARLIEST, EPOCH, LATEST, NAIVE_EPOCH
 MONTHS = {"1mo": 1, "1q": 3, "1y": 12}
 CALENDAR = ("1w", *MONTHS)
 QUARTER_HOUR = 900  # every zone's offset is now a multiple of it
+MODERN_YEAR = 2000
 
 
 def as_zone(tz: str | tzinfo) -> tzinfo:
@@ -39,7 +40,7 @@ def period_start(seconds: int, period: int, bucket: int, zone: tzinfo) -> dateti
     offset = int((now.utcoffset() or timedelta()).total_seconds())
     # Old clocks had odd offsets, and a stray old stamp should not block the rest without need.
     straddles = (seconds + offset) % period + bucket > period
-    if offset % bucket and offset % 900 == 0 and (straddles or now.year >= 2000):
+    if offset % bucket and offset % QUARTER_HOUR == 0 and (straddles or now.year >= MODERN_YEAR):
         raise ValueError(
             f"{duration_text(bucket)} buckets do not line up with the clock in {zone}, "
             f"which on {now:%Y-%m-%d} is at UTC{now:%z}; use buckets that divide that offset"

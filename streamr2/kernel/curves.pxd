@@ -1,3 +1,3 @@
 cdef enum:
     BLOCK = 128  # rows whose sums wait in the cache to be read
-    MOST_GROWTH = 1 << 20  # of new rows' weights, before the old ones fade
+    MOST_HALF_LIVES = 20  # over which new rows' weights grow, before the old ones fade

@@ -64,6 +64,7 @@ def centred(rows: Shifted) -> Sums:
 class Curves:
     """Writes a row of `out` for each metric. Rows have been checked, and weight 0 does not count.
 
+    `span` is the window or the half-life.
     `clock` is each row's time, NaN if unknown; without it, a row takes one tick.
     """
 
@@ -72,11 +73,15 @@ class Curves:
     weight: cython.const[double][::1]
     clock: cython.const[double][::1]
     out: double[:, ::1]
+    span: double
     formulas: cython.pointer[Formula]
+    growths: double[BLOCK]  # of a weight, over so many ticks
 
-    def __cinit__(self, y_true, y_pred, weight, clock, metrics: list, out):
+    def __cinit__(self, y_true, y_pred, weight, clock, span, metrics: list, out):
         self.y_true, self.y_pred, self.weight = y_true, y_pred, weight
-        self.clock, self.out = clock, out
+        self.clock, self.span, self.out = clock, span, out
+        for ticks in range(BLOCK):
+            self.growths[ticks] = exp2(ticks / self.span)
         memory = PyMem_RawMalloc((len(metrics) + 1) * cython.sizeof(Formula))
         if not memory:
             raise MemoryError
@@ -109,9 +114,7 @@ class Curves:
             for i in range(count):
                 out[i] = formula(sums + i)
 
-    def decayed(
-        self, before: StateArray, first: Py_ssize_t, end: Py_ssize_t, half_life: double
-    ) -> None:
+    def decayed(self, before: StateArray, first: Py_ssize_t, end: Py_ssize_t) -> None:
         """An infinite half-life gives a cumulative curve, which starts from the state `before`."""
         run = cython.declare(Run)
         weights = cython.declare(double[BLOCK])
@@ -124,12 +127,12 @@ class Curves:
             fade(cython.address(run), 1)
             while first < end:
                 rows, count = self.rows_from(first), min(BLOCK, end - first)
-                if half_life < INFINITY:
-                    count = self.weigh(weights, first, count, origin, half_life)
+                if self.span < INFINITY:
+                    count = self.weigh(weights, first, count, origin)
                     rows.weight = weights
                 if not count:
                     now: double = first if self.clock is None else self.clock[first]
-                    fade(cython.address(run), exp2((origin - now) / half_life))
+                    fade(cython.address(run), exp2((origin - now) / self.span))
                     origin = now
                 sums_after_each(cython.address(run), rows, count, 1, so_far)
                 for i in range(count):
@@ -141,40 +144,41 @@ class Curves:
     @cython.nogil
     @cython.exceptval(check=False)
     def weigh(
-        self,
-        weights: cython.p_double,
-        first: Py_ssize_t,
-        count: Py_ssize_t,
-        origin: double,
-        half_life: double,
+        self, weights: cython.p_double, first: Py_ssize_t, count: Py_ssize_t, origin: double
     ) -> Py_ssize_t:
         """Newer rows weigh more. Returns how many have got a weight before it grew too large."""
-        growth, step = exp2((first - origin) / half_life), exp2(1 / half_life)
+        if self.clock is None:  # then every row counts, and takes one tick
+            ticks_left: double = MOST_HALF_LIVES * self.span - (first - origin)
+            count = cython.cast(Py_ssize_t, max(0, min(count, ticks_left + 1)))
+            growth: double = exp2((first - origin) / self.span)
+            for i in range(count):
+                weights[i] = growth * self.growths[i]
+            for i in range(0 if self.weight is None else count):
+                weights[i] *= self.weight[first + i]
+            return count
         for i in range(count):
             weights[i] = 1 if self.weight is None else self.weight[first + i]
             if weights[i] > 0:
-                if self.clock is not None:
-                    growth = exp2((self.clock[first + i] - origin) / half_life)
-                if growth > MOST_GROWTH:
+                half_lives: double = (self.clock[first + i] - origin) / self.span
+                if half_lives > MOST_HALF_LIVES:
                     return i
-                weights[i] *= growth
-            growth *= step
+                weights[i] *= exp2(half_lives)
         return count
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
-    def oldest_at(self, row: Py_ssize_t, oldest: Py_ssize_t, size: double) -> Py_ssize_t:
+    def oldest_at(self, row: Py_ssize_t, oldest: Py_ssize_t) -> Py_ssize_t:
         """The first row in this one's window, from `oldest` on."""
         if self.clock is None:
-            return max(oldest, row + 1 - cython.cast(Py_ssize_t, size))
+            return max(oldest, row + 1 - cython.cast(Py_ssize_t, self.span))
         if not isnan(self.clock[row]):
-            while not self.clock[oldest] > self.clock[row] - size and oldest < row:
+            while not self.clock[oldest] > self.clock[row] - self.span and oldest < row:
                 oldest += 1
         return oldest
 
-    def rolling(self, oldest: Py_ssize_t, first: Py_ssize_t, end: Py_ssize_t, size: double) -> None:
+    def rolling(self, oldest: Py_ssize_t, first: Py_ssize_t, end: Py_ssize_t) -> None:
         """A window holds no row before `oldest`. It is a suffix before a cut, and a run after."""
         run = cython.declare(Run)
         so_far = cython.declare(Shifted[BLOCK])
@@ -188,7 +192,7 @@ class Curves:
             while first < end:
                 count: Py_ssize_t = 0
                 while count < min(BLOCK, end - first):
-                    oldests[count] = oldest = self.oldest_at(first + count, oldest, size)
+                    oldests[count] = oldest = self.oldest_at(first + count, oldest)
                     if oldest > cut:
                         break
                     count += 1

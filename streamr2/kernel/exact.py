@@ -45,16 +45,8 @@ class ExactSums(NamedTuple):
     @classmethod
     def of_states(cls, states: StateArray) -> Self:
         """Sums that give these states back. All their rows must have had weight 1."""
-        names = [
-            "mean_true",
-            "mean_pred",
-            "sum_residual",
-            "sum_abs_residual",
-            "m2_true",
-            "m2_pred",
-            "cross",
-            "sse",
-        ]
+        names = ["mean_true", "mean_pred", "sum_residual", "sum_abs_residual"]
+        names += ["m2_true", "m2_pred", "cross", "sse"]
         parts, scale = _whole(np.array([[states[n + low] for n in names] for low in ("", "_low")]))
         true, pred, residual, abs_residual, *squares = parts.sum(0)
         m2_true, m2_pred, cross, sse = (square << scale for square in squares)
@@ -92,13 +84,11 @@ class ExactSums(NamedTuple):
 
     def encoded(self) -> list[bytes]:
         """Each row as its scale and then its values, all of one width, little-endian."""
-        rows = []
+        rows, powers = [], POWERS.tolist()
         for row in self.values.tolist():
             linear, square = row[0] | row[1] | row[2] | row[3], row[4] | row[5] | row[6] | row[7]
             spare = min(self.scale, _trailing_zeros(linear), _trailing_zeros(square) // 2)
-            row = [v >> spare for v in row[:TRUE_SQUARED]] + [
-                v >> 2 * spare for v in row[TRUE_SQUARED:]
-            ]
+            row = [value >> power * spare for value, power in zip(row, powers, strict=True)]
             width = max(map(int.bit_length, row)) // 8 + 1
             parts = [value.to_bytes(width, "little", signed=True) for value in row]
             rows.append((self.scale - spare).to_bytes(SCALE_BYTES, "little") + b"".join(parts))

@@ -176,9 +176,8 @@ class Histogram:
             for i in range(self.size):
                 place = (self.slots[i].number - first) >> shift
                 unwanted: cython.int = (self.slots[i].number == 0) | (place >> GROUP_BITS != 0)
-                sums[((place + unwanted * i) & (GROUP - 1)) + unwanted * GROUP] += self.slots[
-                    i
-                ].high
+                place = ((place + unwanted * i) & (GROUP - 1)) + unwanted * GROUP
+                sums[place] += self.slots[i].high
             for place in range(GROUP):
                 if sums[place] > 0:
                     last = place

@@ -7,10 +7,10 @@ from typing import Any, Self, final
 import numpy as np
 
 from streamr2.accumulators.mergeable import Mergeable, check_settings
-from streamr2.accumulators.scores import counts_shown
+from streamr2.accumulators.scores import TakesRows, counts_shown
 from streamr2.inputs.columns import Floats, aligned, as_column, as_floats, check_length
 from streamr2.inputs.keys import Key
-from streamr2.inputs.scalars import NanPolicy, omits, policy_name
+from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.kernel.builds import readable
 from streamr2.kernel.limits import OVERFLOW, SURELY_SAFE_VALUE
 from streamr2.kernel.threads import even_spans, in_threads, spans
@@ -28,7 +28,7 @@ NUMBERS = np.dtype([("values", np.float64)])
 
 
 @final
-class LeastSquares(Mergeable, saved_as="LeastSquares"):
+class LeastSquares(TakesRows, Mergeable, saved_as="LeastSquares"):
     """The cross-products of features and a target, from which any subset can be fitted.
 
     >>> sums = LeastSquares(["x", "z"])
@@ -51,11 +51,6 @@ class LeastSquares(Mergeable, saved_as="LeastSquares"):
         self._intercept, self._omit = bool(intercept), omits(nan_policy)
         self._labels = (*map(in_words, self._features), "y", "weight")
         self._store = Store(Factor.empty(len(self._features) + 1))
-
-    @property
-    def nan_policy(self) -> NanPolicy:
-        """What a row with a missing value does: "raise" or "omit"."""
-        return policy_name(self._omit)
 
     @property
     def features(self) -> tuple[Key, ...]:

@@ -110,12 +110,16 @@ def decode_records(rows: list[Row]) -> tuple[Records, list[int]]:
 
 def joined_records(parts: list[Records]) -> Records:
     # np.concatenate copies records field by field, which is far slower.
-    return (
-        parts[0]
-        if len(parts) == 1
-        else np.frombuffer(b"".join(part.tobytes() for part in parts), CELL)
-    )
+    if len(parts) == 1:
+        return parts[0]
+    return np.frombuffer(b"".join(part.tobytes() for part in parts), CELL)
 
 
 def states_of(records: Records) -> StateArray:
     return StateArray.from_records(records[["n", "n_skipped", *STATE_SUMS]])
+
+
+def states_by(groups: Integers, records: Records) -> tuple[list[int], StateArray]:
+    """The distinct groups in order, and each one's records merged."""
+    distinct, places = np.unique(groups, return_inverse=True)
+    return distinct.tolist(), states_of(records).regrouped(places, len(distinct))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamr2.inputs.times import HOUR
-from streamr2.monitor.cells import states_of
+from streamr2.monitor.cells import states_by, states_of
 from streamr2.monitor.ledger import Ledger
 from streamr2.monitor.schema import start_of
 from streamr2.monitor.segments import Segment
@@ -23,18 +23,16 @@ def compare_on_shared_ids(
             f"{models[0]!r} and {models[1]!r} have no labelled id in common there; "
             "if traffic was divided between them at random, pass split=True"
         )
-    starts, groups = np.unique(start_of(records["place"]), return_inverse=True)
     # Each state holds the older model's errors as y, and the newer one's as p.
-    errors = states_of(records).regrouped(groups, len(starts))
+    starts, errors = states_by(start_of(records["place"]), records)
     sse = [
         errors[f"m2_{side}"] + errors["n"] * errors[f"mean_{side}"] ** 2
         for side in ("true", "pred")
     ]
     sse_a, sse_b = sse if older == models[0] else sse[::-1]
-    hours = (np.ptp(starts) + ledger.grid.width) / HOUR
-    return compare_in_time(errors["weight"], sse_a, sse_b, hours, alpha)._replace(
-        n=int(errors["n"].sum())
-    )
+    hours = (starts[-1] - starts[0] + ledger.grid.width) / HOUR
+    result = compare_in_time(errors["weight"], sse_a, sse_b, hours, alpha)
+    return result._replace(n=int(errors["n"].sum()))
 
 
 def compare_by_hour(

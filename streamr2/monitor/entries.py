@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamr2.inputs.columns import Floats, Integers
+from streamr2.inputs.columns import Floats, Integers, Mask
 from streamr2.monitor.events import split
 from streamr2.monitor.schema import ENTRY
-
-Mask = np.typing.NDArray[np.bool_]
 
 
 class Entries(NamedTuple):
@@ -59,16 +57,10 @@ class Entries(NamedTuple):
     def labels(self, rows: int) -> tuple[Mask, Floats, Integers]:
         """For each row: whether it has a label, the value, and when that arrived."""
         labels = self.at(self.model == 0)
-        present, value, arrived = (
-            np.zeros(rows, bool),
-            np.full(rows, np.nan),
-            np.zeros(rows, np.int64),
-        )
-        present[labels.row], value[labels.row], arrived[labels.row] = (
-            True,
-            labels.value,
-            labels.arrived,
-        )
+        present, arrived = np.zeros(rows, bool), np.zeros(rows, np.int64)
+        value = np.full(rows, np.nan)
+        present[labels.row] = True
+        value[labels.row], arrived[labels.row] = labels.value, labels.arrived
         return present, value, arrived
 
     def lone_labels(self) -> int:

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from streamr2.inputs.columns import Integers
 from streamr2.monitor.databases.database import Row
 from streamr2.monitor.schema import EVENT
-from streamr2.monitor.series import Series
+from streamr2.monitor.series import LABELS
 
 RUN = 10_000  # events in a row of the table, and so in a step of upkeep
 LONGEST_ID = 128  # bytes; a longer one is kept as its hash, since an index has a limit
-LABEL = Series("label", "").name
+LABEL = LABELS.name
 pack_event = struct.Struct("<dqqii").pack  # an EVENT
 
 

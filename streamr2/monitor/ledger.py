@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from streamr2.inputs.columns import Integers
+from streamr2.inputs.columns import Integers, Mask
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.times import DAY, EARLIEST, HOUR, LATEST
 from streamr2.monitor import schema, summing
 from streamr2.monitor.cells import Cells, Records, decode_records, joined_records
 from streamr2.monitor.databases.database import Row, Transaction
-from streamr2.monitor.entries import Entries, Mask, corrected
+from streamr2.monitor.entries import Entries, corrected
 from streamr2.monitor.events import Events, numbered
 from streamr2.monitor.schema import (
     AWAITED,
@@ -63,10 +63,8 @@ class Ledger:
     def take(self, rows: list[Row]) -> None:
         """Rows of the table of events, in order."""
         if rows:
-            self._taken, events = (
-                [row[0] for row in rows],
-                Events.decoded([row[1:] for row in rows]),
-            )
+            self._taken = [row[0] for row in rows]
+            events = Events.decoded([row[1:] for row in rows])
             self._advance_age(events.numbers["arrived"])
             self.apply(events)
 
@@ -81,14 +79,11 @@ class Ledger:
 
     def apply(self, events: Events) -> None:
         numbers, (rows, ids) = events.numbers, numbered(events.ids)
-        series = np.array(list(map(self.catalogue.id_of, Series.named(events.names))))[
-            numbers["name"]
-        ]
+        series_by_name = np.array(list(map(self.catalogue.id_of, Series.named(events.names))))
+        series = series_by_name[numbers["name"]]
         timed = numbers["time"] != NOT_GIVEN
-        start = (
-            self.grid.buckets(np.where(timed, numbers["time"], numbers["arrived"]))
-            * self.grid.width
-        )
+        times = np.where(timed, numbers["time"], numbers["arrived"])
+        start = self.grid.buckets(times) * self.grid.width
         came = Entries(
             rows, self.models_of(series), series, start, numbers["arrived"], numbers["value"]
         )
@@ -121,9 +116,8 @@ class Ledger:
             stored.update(zip(unsaved[0], unsaved[2], strict=True))
         found = list(map(stored.get, ids))
         is_kept = np.fromiter(map(bool, found), bool, len(ids))
-        return Entries.decoded(
-            np.flatnonzero(is_kept), list(filter(None, found)), self.models_of
-        ), is_kept
+        kept = Entries.decoded(np.flatnonzero(is_kept), list(filter(None, found)), self.models_of)
+        return kept, is_kept
 
     def _refused(self, came: Entries, timed: Mask, kept: Entries) -> Mask:
         """Unknown predictions for a time whose rows are gone, since each may be a replay."""

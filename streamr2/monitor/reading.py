@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from datetime import timedelta
 
 import numpy as np
@@ -13,10 +14,12 @@ from streamr2.inputs.grid import Grid
 from streamr2.inputs.keys import natural
 from streamr2.inputs.times import EARLIEST
 from streamr2.inputs.zones import period_text
-from streamr2.monitor.cells import states_of
+from streamr2.monitor.cells import states_by
 from streamr2.monitor.comparing import compare_by_hour, compare_on_shared_ids
+from streamr2.monitor.databases import Address
 from streamr2.monitor.databases.database import Database, T
 from streamr2.monitor.ledger import Ledger, read_settings
+from streamr2.monitor.opening import open_to_read
 from streamr2.monitor.recorder import model_name
 from streamr2.monitor.schema import start_of
 from streamr2.monitor.scorecards import scorecard
@@ -61,27 +64,20 @@ class MonitorReader:
         """A new Timeline of the labelled predictions. `segment` may leave dimensions out."""
         name, wanted = model_name(model), as_segment(segment)
         records = self._read(lambda ledger: bucket_records(ledger, name, wanted))
-        buckets, groups = np.unique(
-            self._grid.buckets(start_of(records["place"])), return_inverse=True
-        )
-        return timeline_of(
-            self._grid, buckets.tolist(), states_of(records).regrouped(groups, len(buckets))
-        )
+        buckets = self._grid.buckets(start_of(records["place"]))
+        return timeline_of(self._grid, *states_by(buckets, records))
 
     def coverage(
         self, window: Duration, end: object = None, model: str | None = None, segment: object = None
     ) -> float:
         """The share of the window's predictions that have a label; NaN if there are none."""
         stop = self._grid.stop(self._database.now() if end is None else end)
-        first, last = [
-            bucket * self._grid.width
-            for bucket in (stop - self._grid.count(window, "window"), stop)
-        ]
+        last = stop * self._grid.width
+        first = last - self._grid.count(window, "window") * self._grid.width
         wanted = as_segment(segment)
         records = self._read(lambda ledger: bucket_records(ledger, model, wanted, first, last))
-        return float(
-            (records["n"] + records["n_skipped"]).sum() / (records["predicted"].sum() or math.nan)
-        )
+        labelled = (records["n"] + records["n_skipped"]).sum()
+        return float(labelled / (records["predicted"].sum() or math.nan))
 
     def compare(
         self,
@@ -129,3 +125,7 @@ class MonitorReader:
         """The health of each model and segment; past `most`, of the busiest."""
         now = self._database.now()
         return self._read(lambda ledger: report(ledger, now, window, most))
+
+
+def reading(address: Address) -> closing[MonitorReader]:
+    return closing(MonitorReader(open_to_read(address)))

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from streamr2.accumulators.scores import TakesRows
 from streamr2.inputs import times
 from streamr2.inputs.columns import aligned, as_column, as_floats
 from streamr2.inputs.errors import InputError
 from streamr2.inputs.keys import as_key
 from streamr2.inputs.libraries import adapter_for
-from streamr2.inputs.scalars import MISSING_CAUSE, NanPolicy, policy_name, to_float
+from streamr2.inputs.scalars import MISSING_CAUSE, to_float
 from streamr2.inputs.times import DAY
 from streamr2.kernel.limits import LARGEST_STORED_VALUE
 from streamr2.monitor.databases.database import Row
@@ -23,21 +24,14 @@ from streamr2.monitor.segments import Segment, as_segment, is_column, segments_o
 from streamr2.monitor.series import Kind, Series
 
 
-class Recorder:
+class Recorder(TakesRows):
     """The four calls that a monitor and its buffer share."""
-
-    _omit: bool
 
     def _now(self) -> float:
         raise NotImplementedError
 
     def _submit(self, events: list[Row], count: int) -> None:
         raise NotImplementedError
-
-    @property
-    def nan_policy(self) -> NanPolicy:
-        """What a missing value does: "raise" or "omit"."""
-        return policy_name(self._omit)
 
     def predict(
         self,
@@ -50,9 +44,8 @@ class Recorder:
         """Record a prediction, made at `time` or now. Another for its id and model corrects it."""
         now = int(self._now())
         key, value = _row_id(row_id), self._value(y_pred, "y_pred")
-        numbers = pack_event(
-            value, NOT_GIVEN if time is None else _stamp(time, now), now, 0, len(key)
-        )
+        stamp = NOT_GIVEN if time is None else _stamp(time, now)
+        numbers = pack_event(value, stamp, now, 0, len(key))
         name = _series_name(model_name(model), () if segment is None else as_segment(segment))
         self._submit([(1, now, name, key, numbers)], 1)
 
@@ -105,11 +98,7 @@ class Recorder:
     ) -> tuple[list[bytes], Any]:
         ids = stored_ids(row_ids)
         floats = as_floats(aligned(values, name, len(ids), "row_ids"), name, 0)
-        refused = (
-            abs(floats) > LARGEST_STORED_VALUE
-            if self._omit
-            else ~(abs(floats) <= LARGEST_STORED_VALUE)
-        )
+        refused = (abs(floats) > LARGEST_STORED_VALUE) | (np.isnan(floats) & (not self._omit))
         for row in np.flatnonzero(refused)[:1]:
             self._value(floats[row], name, int(row))
         numbers = np.zeros(len(ids), EVENT)

@@ -3,8 +3,6 @@
 from datetime import UTC
 from functools import cache
 
-import numpy as np
-
 from streamr2.accumulators.container import absorb
 from streamr2.evaluation.options import Options
 from streamr2.evaluation.scorecard import Scorecard
@@ -12,7 +10,7 @@ from streamr2.evaluation.sums import Sums
 from streamr2.inputs.keys import natural
 from streamr2.inputs.times import LATEST
 from streamr2.inputs.zones import Periods
-from streamr2.monitor.cells import states_of
+from streamr2.monitor.cells import states_by
 from streamr2.monitor.ledger import Ledger
 from streamr2.monitor.schema import start_of
 from streamr2.monitor.selecting import checked_records
@@ -43,11 +41,10 @@ def scorecard(
     for number, one, values in series:
         records = checked_records(ledger, number, first, LATEST)
         records = records[records["n"] + records["n_skipped"] > 0]
-        steps = start_of(records["place"]) // periods.step if periods else np.zeros(len(records))
-        distinct, places = np.unique(steps, return_inverse=True)
+        starts = start_of(records["place"])
+        steps, states = states_by(starts // periods.step if periods else 0 * starts, records)
         groups = [values.get(name) for name in by] or [None]
-        keys = [(*groups, start(step)) for step in distinct.tolist()]
-        absorb(sums.cells[one.model], keys, states_of(records).regrouped(places, len(keys)))
+        absorb(sums.cells[one.model], [(*groups, start(step)) for step in steps], states)
     return Scorecard(sums)
 
 

@@ -13,11 +13,9 @@ Segment = tuple[str, ...]
 
 
 def as_segment(segment: object) -> Segment:
-    return (
-        _names(*zip(*segment.items(), strict=True))
-        if isinstance(segment, Mapping) and segment
-        else _plain(segment)
-    )
+    if isinstance(segment, Mapping) and segment:
+        return _names(tuple(segment), tuple(segment.values()))
+    return _plain(segment)
 
 
 def _plain(segment: object) -> Segment:
@@ -32,13 +30,8 @@ def _names(dimensions: tuple[Any, ...], values: tuple[Any, ...]) -> Segment:
             raise ValueError(
                 f"a segment's dimension is {dimension!r:.60}; it must be a name without ="
             )
-    return tuple(
-        sorted(
-            f"{d}={name}"
-            for d, value in zip(dimensions, values, strict=True)
-            for name in _plain(value)
-        )
-    )
+    pairs = zip(dimensions, map(_plain, values), strict=True)
+    return tuple(sorted(f"{dimension}={name[0]}" for dimension, name in pairs if name))
 
 
 def dimension_of(name: str) -> str:

@@ -5,9 +5,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamr2.inputs.columns import Integers
+from streamr2.inputs.columns import Integers, Mask
 from streamr2.inputs.durations import keeps_time_of_day
 from streamr2.inputs.times import HOUR
 from streamr2.monitor import schema
@@ -48,6 +47,9 @@ class Series(NamedTuple):
         return Series(Kind.TOTAL, self.model, self.rival)
 
 
+LABELS = Series("label", "")  # its id is 0
+
+
 def hour_seconds(width: int) -> int:
     """What stands for an hour: the shortest run of buckets, from one hour up, that fits a day."""
     seconds = -(-HOUR // width) * width
@@ -61,8 +63,7 @@ class Catalogue:
 
     def __init__(self, transaction: Transaction) -> None:
         rows = transaction.query(f"select * from {schema.SERIES} order by id")
-        # Id 0 is that of labels.
-        self.series = [Series("label", ""), *Series.named([name for _, name in rows])]
+        self.series = [LABELS, *Series.named([name for _, name in rows])]
         self.ids = {series: i for i, series in enumerate(self.series)}
         self.models = {
             row[0]: Model(*row) for row in transaction.query(f"select * from {schema.MODELS}")
@@ -79,7 +80,7 @@ class Catalogue:
         number = self.id_of(Series(Kind.TOTAL, name))
         return self.models.setdefault(number, Model(number))
 
-    def is_forgotten(self, models: Integers, starts: Integers) -> NDArray[np.bool_]:
+    def is_forgotten(self, models: Integers, starts: Integers) -> Mask:
         spans = np.zeros((2, len(self.series)), np.int64)
         for model in self.models.values():
             spans[:, model.id] = model.forgotten_from, model.forgotten_before

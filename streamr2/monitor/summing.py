@@ -61,10 +61,8 @@ def changes(entries: Entries, signs: Integers, catalogue: Catalogue, hour: int) 
     groups = _signed(Cells(place_of(predictions.series, start)[first], tallies, sums), signs[first])
     series, start, live = predictions.series[first], start[first], live[first]
     came, met = came[first], met[first]
-    pairs, nothing = (
-        groups.tallies[:, N] + groups.tallies[:, N_SKIPPED],
-        ExactSums.empty(len(first)),
-    )
+    pairs = groups.tallies[:, N] + groups.tallies[:, N_SKIPPED]
+    nothing = ExactSums.empty(len(first))
 
     def moved(starts: Integers) -> Cells:
         later = groups.tallies.copy()

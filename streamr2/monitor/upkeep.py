@@ -8,11 +8,22 @@ from streamr2.inputs.times import DAY, EARLIEST, HOUR
 from streamr2.monitor.databases.database import Transaction
 from streamr2.monitor.entries import Entries
 from streamr2.monitor.ledger import BETWEEN, LONGEST_GAP, Ledger
-from streamr2.monitor.schema import AWAITED, CELLS, CLOSED, EVENTS, LAGS, ROWS, place_of, start_of
+from streamr2.monitor.schema import (
+    AWAITED,
+    CELLS,
+    CLOSED,
+    EVENTS,
+    LAGS,
+    ROWS,
+    Model,
+    place_of,
+    start_of,
+)
 from streamr2.monitor.series import Kind, Series
 from streamr2.monitor.verdicts.reference import reference_of
 
 ORPHANED_AFTER = 60  # seconds; until then a large run of events is left to the call that wrote it
+STEP = 7 * DAY  # of a model's cells are forgotten at once
 
 
 def step(transaction: Transaction, most: int, now: float) -> bool:
@@ -59,7 +70,7 @@ def _drop_rows(ledger: Ledger, age: int, most: int) -> bool:
 
 
 def _forget_cells(ledger: Ledger, age: int) -> bool:
-    """At most a week of each model's, and none while old history is being loaded."""
+    """None while old history is being loaded."""
     transaction, settings, catalogue = ledger.transaction, ledger.settings, ledger.catalogue
     then = age - settings.keep_states
     lags = transaction.query(
@@ -71,32 +82,33 @@ def _forget_cells(ledger: Ledger, age: int) -> bool:
     for model in catalogue.models.values():
         if due <= model.forgotten_before or age <= model.backfilled + settings.keep_rows:
             continue
-        span = place_of(model.id, EARLIEST - DAY), place_of(model.id, due)
-        for (oldest,) in transaction.query(
-            f"select place from {CELLS} where {BETWEEN} order by place limit 1", *span
-        ):
-            cutoff = min(
-                due, (start_of(oldest) + 7 * DAY) // ledger.hour * ledger.hour + ledger.hour
-            )
-            name = catalogue.series[model.id].model
-            if not model.reference and cutoff > model.errors_from:  # it outlives its cells
-                hours = catalogue.id_of(Series(Kind.HOURS, name))
-                reference = reference_of(ledger, hours, model.errors_from, settings.last_write)
-                model = model._replace(reference=reference.to_json() if reference else "")
-            for number, series in enumerate(catalogue.series):
-                if series.model == name:
-                    span = place_of(number, EARLIEST - DAY), place_of(number, cutoff)
-                    transaction.query(f"delete from {CELLS} where {BETWEEN}", *span)
-            transaction.query(
-                f"delete from {CLOSED} where {BETWEEN}",
-                place_of(model.id, EARLIEST - DAY),
-                place_of(model.id, cutoff),
-            )
-            catalogue.models[model.id] = model._replace(
-                forgotten_from=min(
-                    model.forgotten_from, start_of(oldest) // ledger.hour * ledger.hour
-                ),
-                forgotten_before=max(model.forgotten_before, cutoff),
-            )
+        query = f"select place from {CELLS} where {BETWEEN} order by place limit 1"
+        for (place,) in transaction.query(query, *_places_before(model.id, due)):
+            oldest = start_of(place) // ledger.hour * ledger.hour
+            cutoff = min(due, (start_of(place) + STEP) // ledger.hour * ledger.hour + ledger.hour)
+            _forget(ledger, model, oldest, cutoff)
             more |= cutoff < due
     return more
+
+
+def _forget(ledger: Ledger, model: Model, oldest: int, cutoff: int) -> None:
+    transaction, catalogue = ledger.transaction, ledger.catalogue
+    name = catalogue.series[model.id].model
+    if not model.reference and cutoff > model.errors_from:  # it outlives its cells
+        hours = catalogue.id_of(Series(Kind.HOURS, name))
+        reference = reference_of(ledger, hours, model.errors_from, ledger.settings.last_write)
+        model = model._replace(reference=reference.to_json() if reference else "")
+    for number, series in enumerate(catalogue.series):
+        if series.model == name:
+            transaction.query(
+                f"delete from {CELLS} where {BETWEEN}", *_places_before(number, cutoff)
+            )
+    transaction.query(f"delete from {CLOSED} where {BETWEEN}", *_places_before(model.id, cutoff))
+    catalogue.models[model.id] = model._replace(
+        forgotten_from=min(model.forgotten_from, oldest),
+        forgotten_before=max(model.forgotten_before, cutoff),
+    )
+
+
+def _places_before(series: int, time: int) -> tuple[int, int]:
+    return place_of(series, EARLIEST - DAY), place_of(series, time)

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamr2.accumulators.container import states_at
 from streamr2.accumulators.timeline import Timeline, buckets_in_use
-from streamr2.inputs.columns import Floats
+from streamr2.inputs.columns import Floats, Mask
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.times import HOUR
 from streamr2.kernel.state_array import StateArray
@@ -79,7 +79,7 @@ def compare_in_time(
     return paired(weight, sse_a, sse_b, z)
 
 
-def _same_targets(a: StateArray, b: StateArray) -> np.typing.NDArray[np.bool_]:
+def _same_targets(a: StateArray, b: StateArray) -> Mask:
     gap = (a["mean_true"] - b["mean_true"]) + (a["mean_true_low"] - b["mean_true_low"])
     return (  # type: ignore[no-any-return]
         (a["n"] == b["n"])

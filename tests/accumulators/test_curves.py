@@ -114,3 +114,14 @@ def test_years_of_silence_neither_overflow_nor_underflow():
         assert (state.n, state.n_skipped, state.weight, state.r2) == (4, 1, 2, -1.5)
     with pytest.raises(ValueError, match="half_life"):
         alone + sr.Decaying("2s")
+
+
+@pytest.mark.parametrize("seconds", [3, 5000, 90_000])
+def test_long_curves_by_time_do_not_show_where_they_were_cut(seconds):
+    rng = np.random.default_rng(0)
+    times, (y, p) = rng.integers(0, 3, 400_000).cumsum(), rng.normal(size=(2, 400_000))
+    stamps = (1000 * times).astype("M8[ms]")
+    found = sr.curve(y, p, window=f"{seconds}s", time=stamps, metrics=NAMES)
+    for row in (65_535, 65_536, 131_072, 131_073, 393_216, 399_999):
+        held = slice(np.searchsorted(times, times[row] - seconds, "right"), row + 1)
+        assert_reads(found, row, sr.score(y[held], p[held]))

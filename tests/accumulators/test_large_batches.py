@@ -1,11 +1,15 @@
 import multiprocessing
 import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import hostile
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from oracle import assert_exact
 
 import streamr2 as sr
@@ -83,3 +87,61 @@ def test_sums_that_overflow_only_together_are_refused():
             before = acc.to_dict()
             acc += acc
     assert acc.to_dict() == before
+
+
+def test_callers_that_come_together_get_the_bits_of_one_alone(million):
+    def bits(rows):
+        groups = sr.Grouped()
+        groups.update_many(np.arange(rows) % 7, *(column[:rows] for column in million))
+        return sr.score(*(column[:rows] for column in million)).to_dict(), groups.to_dict()
+
+    sizes = [40_000, 100_000, 600_000] * 8
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(bits, sizes)) == list(map(bits, sizes))
+
+
+def test_threads_raise_the_first_item_s_error_and_can_be_interrupted():
+    def work(item):
+        time.sleep(0.02 if item == 3 else 0)
+        if item in (3, 90):
+            raise ValueError(f"item {item}")
+
+    with pytest.raises(ValueError, match="item 3"):
+        threading.in_threads(work, range(100), 4)
+    begun = []
+
+    def interrupt(item):
+        begun.append(item)
+        if item == 0:
+            signal.raise_signal(signal.SIGINT)
+        time.sleep(0.01)
+
+    with pytest.raises(KeyboardInterrupt):
+        threading.in_threads(interrupt, range(1000), 4)
+    assert len(begun) < 1000
+    assert threading.in_threads(abs, [-1, 2, -3], 4) == [1, 2, 3]
+
+
+@settings(max_examples=25)
+@given(rows=hostile.shaped_rows(0, 1500))
+def test_long_groups_equal_the_oracle(rows):
+    groups = sr.Grouped()
+    groups.update_many(np.arange(len(rows)) % 2, *hostile.columns(rows))
+    for key, state in groups.items():
+        assert_exact(state, rows[key::2])
+
+
+@settings(max_examples=25)
+@given(
+    columns=st.lists(hostile.shaped_rows(300, 300), min_size=3, max_size=3),
+    length=st.sampled_from([1, 2, 33, 300]),
+    order=st.sampled_from("CF"),
+)
+def test_wide_batches_equal_the_oracle(each_kernel, columns, length, order):
+    picks = np.arange(35) % 3
+    y, p = (np.array(columns)[picks, :length, part].T.copy(order) for part in (0, 1))
+    y[0, 20], outputs = np.nan, sr.MultiOutput(nan_policy="omit")
+    outputs.update_many(y, p)
+    for k in (0, 1, 17, 20, 34):
+        rows = columns[picks[k]][k == 20 : length]
+        assert_exact(outputs[k], [(true, pred, 1) for true, pred, _ in rows])

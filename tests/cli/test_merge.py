@@ -73,10 +73,12 @@ def test_what_cannot_be_merged_is_refused_by_name(cli, logs):
         assert message in result.stderr
 
 
-def test_one_file_under_two_names_is_pointed_out(cli, logs):
+def test_one_file_under_two_spellings_of_its_path_counts_once(cli, logs):
     cli.score(logs[0], "--save", "a.json")
     cli.score(os.path.abspath(logs[0]), "--save", "b.json")
-    assert "have the same sums" in cli("merge", "a.json", "b.json").stderr
+    assert cli("merge", "a.json", "b.json", "--expect", "1").stdout == cli("merge", "a.json").stdout
+    cli.score(logs[0], "--save", "c.json", "--shard", "a copy")
+    assert "have the same sums" in cli("merge", "a.json", "c.json", "--expect", "2").stderr
 
 
 def test_a_failed_run_leaves_the_old_state_and_never_overwrites_a_log(cli, logs):

@@ -13,7 +13,7 @@ LAST_REFUSAL = [(0, 0)]
 
 @cython.cclass
 class LearningLoop:
-    """A subclass gives what is rare: `_on_refusal`, `_is_repeat`, `_has_diverged` and `_worst`."""
+    """What is rare is left to a subclass."""
 
     _state = cython.declare(Running, visibility="public")
     _metric = cython.declare(Metric, visibility="public")
@@ -58,6 +58,18 @@ class LearningLoop:
             raise NotImplementedError
         value: cython.double = self._metric.formula(cython.address(self.started().read().high))
         return 0.0 if isnan(value) else value
+
+    def _on_refusal(self, error: ValueError, y_true: object, y_pred: object, w: object) -> None:
+        raise NotImplementedError
+
+    def _is_repeat(self, row: tuple) -> bool:
+        raise NotImplementedError
+
+    def _has_diverged(self, y_true: object, y_pred: object, w: object) -> bool:
+        raise NotImplementedError
+
+    def _worst(self) -> float:
+        raise NotImplementedError
 
     @cython.cfunc
     @cython.final

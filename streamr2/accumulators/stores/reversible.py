@@ -208,9 +208,8 @@ class Reversible(Running):
             around_pred = centred(sums + PRED_SQUARED, sums + PRED, left + 1, p, p)
             high.m2_true = max(0, around_true - left_true * low.mean_true)
             high.m2_pred = max(0, around_pred - left_pred * low.mean_pred)
-            high.cross = (
-                centred(sums + PRODUCT, sums + PRED, left, y, p) - left_true * low.mean_pred
-            )
+            around_both = centred(sums + PRODUCT, sums + PRED, left, y, p)
+            high.cross = around_both - left_true * low.mean_pred
             high.sse = value_of(sums + SSE)
             high.sum_residual = value_of(sums + RESIDUAL)
             high.sum_abs_residual = value_of(sums + ABS_RESIDUAL)
@@ -233,8 +232,7 @@ class Reversible(Running):
         for which, integer in enumerate(integers):
             total: Long = self.sums + cython.cast(cython.int, which)
             total.first, total.end = 0, LIMBS - 1
+            sign = -1 if integer < 0 else 1
             for i in range(LIMBS - 1):
-                total.limbs[i] = (
-                    (abs(integer) >> 32 * i) % 0x1_0000_0000 * (-1 if integer < 0 else 1)
-                )
+                total.limbs[i] = sign * ((abs(integer) >> 32 * i) % 0x1_0000_0000)
         self.state.n, self.state.n_skipped, self.is_stale = n, n_skipped, True

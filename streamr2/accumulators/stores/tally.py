@@ -94,12 +94,8 @@ class Tally:
         if verdict == COUNTED:
             if not is_safe(row_magnitude(row.y_true, row.y_pred, row.weight)):
                 overflow()
-            self.add_block(
-                cython.address(row.y_true),
-                cython.address(row.y_pred),
-                cython.address(row.weight),
-                1,
-            )
+            y, p, w = row.y_true, row.y_pred, row.weight
+            self.add_block(cython.address(y), cython.address(p), cython.address(w), 1)
         self.skipped += verdict == MISSING
 
     @cython.cfunc

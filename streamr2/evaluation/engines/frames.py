@@ -15,10 +15,8 @@ MOST_BATCHES = 1000  # joined at once
 def score_table(table: Any, job: Job) -> Any:
     if library_of(type(table)) == "polars" and hasattr(type(table), "collect"):
         return job.score(_collected(table, job))
-    if (
-        len(getattr(table, "shape", ())) == 2
-        and (names := adapter_for(table).names(table)) is not None
-    ):
+    is_frame = len(getattr(table, "shape", ())) == 2
+    if is_frame and (names := adapter_for(table).names(table)) is not None:
         return job.score([{name: table[name] for name in job.names(names)}], len(table))
     if library_of(type(table)) == "pyarrow" and hasattr(table, "scanner"):  # a dataset
         # One file at a time, and little of it ahead, or the scan would outrun the sums.

@@ -89,6 +89,7 @@ class Query:
         options = job.options
         self._frame, self._values, self._omit = frame, values, job.nan_policy == "omit"
         self._true, self._weight = options.true, options.weight
+        self._weight_sql = values[options.weight] if options.weight else "1D"
         # Each model on the rows that a second column has too, as in `Sums.tables`.
         self._pairs = [(model, model) for model in options.pred]
         for model in options.pred if options.baseline else ():
@@ -109,7 +110,7 @@ class Query:
         """Unless it is omitted, a missing value makes the sums NaN, and so the cell doubtful."""
         names = {self._true, *pair, *filter(None, [self._weight])}
         tests = [f"not isnan({self._values[name]})" for name in sorted(names) if self._omit]
-        tests += [f"{self._values[self._weight]} != 0"] if self._weight else []
+        tests += [f"{self._weight_sql} != 0"] if self._weight else []
         return " and ".join(tests) or "true"
 
     def _terms(self, pair: tuple[str, str]) -> dict[str, tuple[str, float]]:
@@ -120,11 +121,7 @@ class Query:
         with np.errstate(all="ignore"):
             size_y, size_p = (_usual(sample[n] - self._centre(n)) for n in (true, pred))
             size_r = _usual(sample[true] - sample[pred])
-        w, size = (
-            (self._values[self._weight], _usual(sample[self._weight]))
-            if self._weight
-            else ("1D", 1)
-        )
+        w, size = self._weight_sql, _usual(sample[self._weight]) if self._weight else 1
         terms = {
             "weight": (w, size),
             "y": (f"{w} * {y}", size * size_y),
@@ -150,15 +147,10 @@ class Query:
     def run(self, keys: list[str], label: str) -> Any:
         """An Arrow table with a row for each cell, in order of arrival."""
         sizes = [f"abs(nanvl({value}, 0D))" for value in self._values.values()]
-        largest, weight = (
-            f"greatest(0D, {', '.join(sizes)})",
-            self._values.get(self._weight or "", "1D"),
-        )
+        largest, weight = f"greatest(0D, {', '.join(sizes)})", self._weight_sql
         is_wild = f"{weight} < 0 or ({weight} != 0 and {largest} > {SURELY_SAFE_VALUE}D)"
-        self.wild, self._rows = (
-            self._name(f"count_if({is_wild})"),
-            self._name(f"count_if({weight} != 0)"),
-        )
+        self.wild = self._name(f"count_if({is_wild})")
+        self._rows = self._name(f"count_if({weight} != 0)")
         self._plans = [
             (
                 self._name(f"count_if({self._counted(pair)})"),

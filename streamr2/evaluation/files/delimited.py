@@ -12,13 +12,15 @@ from pyarrow import csv
 
 from streamr2.evaluation.files.header import NUMBER, fields_at, find_header, holds_numbers
 from streamr2.evaluation.files.numbers import MISSING_AS_WRITTEN
-from streamr2.evaluation.files.request import Format, Mask, Request, matches
+from streamr2.evaluation.files.request import Format, Request, matches
+from streamr2.inputs.columns import Mask
 
 LONGEST_RECORD = 64 << 20
 QUOTED = rb'"[^"]*(?:""[^"]*)*"'
 # A quoted field of so many lines that each look like a row is more likely two stray quotes.
 # Tab-separated files seldom quote at all. Where one record in ten has such a field, it is meant.
 STRAY_LINES, STRAY_LINES_IN_TABS, USUAL_SHARE = 5, 2, 0.1
+FEWEST_MEANT, SAMPLE_BYTES = 3, 1 << 16
 MOST_CLOSING_LINES = 10
 SPACE, NEWLINE = b" \n"
 
@@ -75,12 +77,10 @@ class Delimited(Format):
         self._open_record = re.compile(rb'(?:%s%s)*"[^"]*(?:""[^"]*)*\Z' % (field, gap))
         self._multiline = re.compile(rb"(?<![^%s\n])%s" % (gap, QUOTED))
         self._quote: str = request.quote or self._find_quoting()
-        sample = self._tidied(*self._head)
-        self._strays_are_meant = bool(request.quote) or (
-            b'"' in sample
-            and len(list(self._rows_in_quotes(sample[: 1 << 16])))
-            >= max(3, USUAL_SHARE * count_lines(sample[: 1 << 16]) / STRAY_LINES)
-        )
+        sample = self._tidied(*self._head)[:SAMPLE_BYTES]
+        usual = max(FEWEST_MEANT, USUAL_SHARE * count_lines(sample) / STRAY_LINES)
+        strays = len(list(self._rows_in_quotes(sample))) if b'"' in sample else 0
+        self._strays_are_meant = bool(request.quote) or strays >= usual
 
     def _pass_over(self, key: object, lines: list[str]) -> None:
         if lines := [line for line in lines if line.strip().strip(self._separator + ' "')]:
@@ -125,9 +125,9 @@ class Delimited(Format):
             return False
         numbers = holds_numbers(fields, self._numeric)
         if self._separator == " ":  # where each word is a field
-            return not any(
-                holds_numbers(fields, [0]) if self._starts_with_number else numbers
-            ) and (len(fields) != len(self.names) or self._starts_with_number)
+            if self._starts_with_number:
+                return not any(holds_numbers(fields, [0]))
+            return not any(numbers) and len(fields) != len(self.names)
         if self._starts_with_number and len(re.findall(r"[^\W\d]{2,}", fields[0])) > 2:
             return True  # a sentence, whatever follows its comma
         if any(numbers) or any(holds_numbers(fields, [0])):
@@ -150,13 +150,9 @@ class Delimited(Format):
         fewest = STRAY_LINES_IN_TABS if self._separator == "\t" else STRAY_LINES
         for found in self._multiline.finditer(data):
             if found[0].count(b"\n") + 1 >= fewest:
-                record = data[
-                    data.rfind(b"\n", 0, found.start()) + 1 : data.find(b"\n", found.end())
-                ]
-                rows = [
-                    line.split(self._separator)
-                    for line in record.decode(errors="replace").splitlines()
-                ]
+                start, end = data.rfind(b"\n", 0, found.start()) + 1, data.find(b"\n", found.end())
+                lines = data[start:end].decode(errors="replace").splitlines()
+                rows = [line.split(self._separator) for line in lines]
                 alike = sum(
                     len(row) == len(self.names) and any(holds_numbers(row, self._numeric))
                     for row in rows
@@ -203,11 +199,8 @@ class Delimited(Format):
                 decimal_point=mark,
             ),
         )
-        if (
-            len(table) + len(odd) < block.lines
-            and self._quote != "none"
-            and not self._strays_are_meant
-        ):
+        spans_lines = len(table) + len(odd) < block.lines and self._quote != "none"
+        if spans_lines and not self._strays_are_meant:
             for start, lines in self._rows_in_quotes(block.data):
                 first = block.line + count_lines(block.data[:start])
                 self._refuse_quotes(
@@ -222,11 +215,9 @@ class Delimited(Format):
     def _check_is_no_row(self, block: Block, row: Any) -> None:
         """A line that does not fit the header must be blank, or a comment."""
         text = row.text.strip().strip(self._separator + " ")
-        if (
-            text
-            and not text.startswith("# ")
-            and (text[0] != "#" or self._separator in text.replace(" ", ""))
-        ):
+        has_fields = self._separator in text.replace(" ", "")
+        is_comment = text.startswith("# ") or (text.startswith("#") and not has_fields)
+        if text and not is_comment:
             found = re.search(rb"(?<![^\r\n])%s[\r\n]" % re.escape(row.text.encode()), block.data)
             line = block.line + count_lines(block.data[: found.start() if found else 0])
             how = "fewer" if row.actual_columns < row.expected_columns else "more"

@@ -26,6 +26,7 @@ from streamr2.saving.files import IS_A_DATABASE, SQLITE_MAGIC
 
 SMALL_FILE = 4 << 20
 NO_MARK = "\1"  # for a column that has held only whole numbers so far
+LIKE_A_MARKER = re.compile(r"-\d+(\.0*)?|\D{1,20}|#DIV/0!|0")
 OTHER_FORMATS = {
     rb"BZh\d1AY": "packed with bzip2",
     rb"\xfd7zXZ": "packed with xz",
@@ -61,11 +62,8 @@ def open_format(
     if magic.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
         return Feather(source.path, is_stream=magic[0] == 0xFF)
     if magic.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-        return Delimited(
-            workbook_text(source.path, request, wanted),
-            request._replace(separator=",", quote="double"),
-            wanted,
-        )
+        as_csv = request._replace(separator=",", quote="double")
+        return Delimited(workbook_text(source.path, request, wanted), as_csv, wanted)
     if magic == SQLITE_MAGIC:
         raise ValueError(f"this {IS_A_DATABASE}")
     chunks = source.chunks(request.encoding, position)
@@ -114,13 +112,8 @@ class FileReader:
 
     def columns(self, block: Any, marks: dict[int, str]) -> dict[str, Any]:
         parsed = self.format.parse(block, self.places, marks)
-        arrays = dict(
-            zip(
-                self.places,
-                (c.combine_chunks() if hasattr(c, "chunks") else c for c in parsed),
-                strict=True,
-            )
-        )
+        whole = (c.combine_chunks() if hasattr(c, "chunks") else c for c in parsed)
+        arrays = dict(zip(self.places, whole, strict=True))
         columns = {name: arrays[place] for name, place in self._places.items()}
         length = len(parsed[0]) if parsed else 0
         return columns | {
@@ -175,9 +168,8 @@ class FileReader:
             styles = shown[name] | set(filter(None, [self._styles[name]]))
             if not styles and numbers.anywhere(text, "[.,]"):
                 all_pointed = is_first and pc.all(pc.match_substring(text, ".")).as_py()
-                trusted = (self.format.point_is_decimal or all_pointed) and not numbers.anywhere(
-                    text, ","
-                )
+                has_commas = numbers.anywhere(text, ",")
+                trusted = (self.format.point_is_decimal or all_pointed) and not has_commas
                 styles = everywhere or ({Style()} if trusted else set())
             if len({style.decimal for style in styles}) == 1:
                 self._styles[name] = max(styles)
@@ -210,11 +202,8 @@ class FileReader:
             raise ValueError(f"column {request.time!r} holds {column.type}, not times")
         elif column.null_count < len(column):
             self._read_times = stamps.settle(column, request.time_format, self._find_order)
-        if (
-            (read := self._read_times)
-            and request.tz != "UTC"
-            and (is_period or _are_dates(column, read))
-        ):
+        read = self._read_times
+        if read and request.tz != "UTC" and (is_period or _are_dates(column, read)):
             self._read_times = lambda column: on_clock(read(column), as_zone(request.tz))
 
     def _converted(
@@ -230,9 +219,8 @@ class FileReader:
             seconds = self._read_times(times) if self._read_times else np.full(len(times), np.nan)
             if not is_text(columns[request.time]):
                 seconds = np.where(_is_marker(times, request.missing), np.nan, seconds)
-            faults[request.time] = (
-                faults.get(request.time, False) | (seconds < EARLIEST) | (seconds >= LATEST)
-            )
+            out_of_range = (seconds < EARLIEST) | (seconds >= LATEST)
+            faults[request.time] = faults.get(request.time, False) | out_of_range
         if request.weight:
             faults[request.weight] |= values[request.weight] < 0
             faults = {name: fault & (values[request.weight] != 0) for name, fault in faults.items()}
@@ -242,20 +230,14 @@ class FileReader:
             doubtful = ~np.any([np.isfinite(column) for column in values.values()], axis=0)
             kept = ~self.format.are_no_rows(block, doubtful) if doubtful.any() else None
         if kept is not None and not kept.all():
-            values, faults = (
-                {name: column[kept] for name, column in part.items()} for part in (values, faults)
-            )
-            seconds, keys = (
-                None if seconds is None else seconds[kept],
-                {n: c.filter(kept) for n, c in keys.items()},
-            )
-        bad = min(
-            ((int(fault.argmax()), name) for name, fault in faults.items() if fault.any()),
-            default=None,
-        )
-        if bad is None:
+            values = {name: column[kept] for name, column in values.items()}
+            faults = {name: fault[kept] for name, fault in faults.items()}
+            keys = {name: column.filter(kept) for name, column in keys.items()}
+            seconds = None if seconds is None else seconds[kept]
+        firsts = [(int(fault.argmax()), name) for name, fault in faults.items() if fault.any()]
+        if not firsts:
             return Rows(values, seconds, keys), None
-        row, name = bad
+        row, name = min(firsts)
         place = row if kept is None else int(np.flatnonzero(kept)[row])
         return Rows(values, seconds, keys), (name, place, row)
 
@@ -282,11 +264,7 @@ class FileReader:
         else:
             complaint = numbers.complaint(value, self._styles[name], bool(request.decimal))
             cause = f"{value[:60]!r} {complaint}"
-        if re.fullmatch(r"-\d+(\.0*)?|\D{1,20}|#DIV/0!|0", value) and folded(value) not in (
-            folded(name),
-            "true",
-            "false",
-        ):
+        if LIKE_A_MARKER.fullmatch(value) and folded(value) not in (folded(name), "true", "false"):
             cause += f"; if it marks a missing value, pass --missing={shlex.quote(value)}"
         raise ValueError(f"column {name!r}, row {self.rows + row + 1}: {cause}")
 
@@ -301,12 +279,10 @@ def _are_dates(column: Any, read: stamps.Reading) -> bool:
 
 
 def _is_marker(column: Any, markers: tuple[str, ...]) -> Any:
-    texts = (
-        pc.replace_substring_regex(column.cast(pa.string()), r" 00:00:00[.0Z]*$", "")
-        if markers
-        else None
-    )
-    return np.asarray(pc.is_in(texts, pa.array(markers))) if markers else False
+    if not markers:
+        return False
+    texts = pc.replace_substring_regex(column.cast(pa.string()), r" 00:00:00[.0Z]*$", "")
+    return np.asarray(pc.is_in(texts, pa.array(markers)))
 
 
 def _as_keys(column: Any) -> Any:

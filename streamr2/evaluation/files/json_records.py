@@ -14,7 +14,7 @@ from streamr2.evaluation.files.delimited import LONGEST_RECORD, Block, count_lin
 from streamr2.evaluation.files.request import Format, matches
 
 START = re.compile(rb'(?:\xef\xbb\xbf)?((?:\s*(?:#|//).*\n)*)\s*(\[\s*(?:\{|\]|\Z)|\{\s*["}])')
-BLOCK_RECORDS = 20_000
+BLOCK_RECORDS, RECORDS_PER_LOOK = 20_000, 100
 Path = tuple[str, ...]
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
@@ -28,16 +28,13 @@ class JSONRecords(Format):
         self._by_line = first_line.startswith(b"{") and first_line.endswith(b"}")
         self._comments = {0: len(start[1].split(b"#")) + len(start[1].split(b"//")) - 2}
         paths: dict[Path, None] = {}
-        for block in self.blocks([]):  # a key may first appear late
-            for number, record in enumerate(self._records(block)):
-                paths |= dict.fromkeys(_paths(record))
-                if number % 100 == 0 and all(
-                    matches(name, map(".".join, paths)) for name in wanted
-                ):
-                    break
-            else:
-                continue
-            break
+        records = chain.from_iterable(map(self._records, self.blocks([])))
+        for number, record in enumerate(records):  # a key may first appear late
+            paths |= dict.fromkeys(_paths(record))
+            if number % RECORDS_PER_LOOK == 0 and all(
+                matches(n, map(".".join, paths)) for n in wanted
+            ):
+                break
         self._paths, self.names = list(paths), list(map(".".join, paths))
 
     def _chunks(self) -> Iterator[bytes]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamr2.inputs.columns import Floats, as_floats
+from streamr2.inputs.times import PER_SECOND
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
 MISSING_AS_WRITTEN = [*MISSING, *map(str.upper, MISSING), "NaN", "None"]
@@ -90,8 +91,7 @@ def from_typed(column: Any, name: str) -> Floats:
     if kind == pa.float64():
         return np.asarray(column)
     if pa.types.is_duration(kind):
-        per_second: int = 1000 ** ["s", "ms", "us", "ns"].index(kind.unit)
-        return as_floats(column.cast(pa.int64()), name, 0) / per_second
+        return as_floats(column.cast(pa.int64()), name, 0) / PER_SECOND[kind.unit]
     if hasattr(kind, "value_field") and pc.all(pc.equal(pc.list_value_length(column), 1)).as_py():
         return from_typed(pc.list_element(column, 0), name)
     if pa.types.is_nested(kind) or pa.types.is_temporal(kind) or pa.types.is_binary(kind):

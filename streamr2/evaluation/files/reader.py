@@ -11,12 +11,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from isal import isal_zlib
 
 from streamr2.evaluation.files import stamps
 from streamr2.evaluation.files.file_reader import SMALL_FILE, FileReader, Rows, open_format
-from streamr2.evaluation.files.numbers import UNREADABLE
 from streamr2.evaluation.files.request import Request
 from streamr2.evaluation.files.sources import Source
 from streamr2.kernel.threads import thread_limit
@@ -24,6 +22,7 @@ from streamr2.kernel.threads import thread_limit
 T = TypeVar("T")
 U = TypeVar("U")
 MOST_THREADS = 8
+PACKING = 16  # times that a packed file is taken to grow
 FILE_FAULTS: tuple[Any, ...] = (OSError, ValueError, EOFError, LookupError, RecursionError)
 FILE_FAULTS += pa.ArrowException, isal_zlib.error
 
@@ -44,11 +43,7 @@ class Reader:
             in_order = partial(_in_order, pool, 2 * threads)
 
             def read_if_small(source: Source) -> list[Rows] | None:
-                return (
-                    list(self._read(source, lambda work, items: ((i, work(i)) for i in items), [0]))
-                    if _is_small(source)
-                    else None
-                )
+                return list(self._read(source, _one_by_one, [0])) if _is_small(source) else None
 
             for source, whole in in_order(read_if_small, self.sources):
                 start, position = self.done, [0]
@@ -67,9 +62,8 @@ class Reader:
         with blamed_on(source):
             file = self._open(source, position)
             blocks = file.format.blocks(file.places)
-            for block, quick in chain(
-                ((first, None) for first in islice(blocks, 1)), in_order(file.quickly, blocks)
-            ):
+            first = ((block, None) for block in islice(blocks, 1))  # it settles the form
+            for block, quick in chain(first, in_order(file.quickly, blocks)):
                 rows = quick or file.carefully(block)
                 file.rows += row_count(rows)
                 yield rows
@@ -77,56 +71,26 @@ class Reader:
                 self._notes.append(f"{source.name}: {note}")
 
     def _find_date_order(self) -> str:
-        """Reads on, through all the files, until only one order of day, month and year fits."""
         with self._order_lock:
-            orders, days, name = list(stamps.ORDERS), set(), self._request.time or ""
-            for source in filter(
-                lambda source: source.size, self.sources if not self._date_order else ()
-            ):
+            if not self._date_order:
+                self._date_order = stamps.only_order(self._all_times(), self._request.time or "")
+            return self._date_order
+
+    def _all_times(self) -> Iterator[Any]:
+        for source in self.sources:
+            if source.size:
                 file = self._open(source, [0])
                 for block in file.format.blocks(file.places):
-                    column = file.time_column(file.columns(block, {})[name])
-                    texts = (
-                        pc.unique(
-                            pc.replace_substring_regex(column, r"[T ,_:]+(at )?\d\d?:\d\d.*", "")
-                        )
-                        if column.type == pa.string()
-                        else pa.array([])
-                    )
-                    days |= {
-                        d
-                        for d in texts.drop_null().to_pylist()
-                        if min(stamps.day_start(d, o) for o in stamps.ORDERS) < UNREADABLE
-                    }
-                    orders = [
-                        o
-                        for o in orders
-                        if all(stamps.day_start(day, o) < UNREADABLE for day in days)
-                    ]
-                    if len(orders) < 2:
-                        break
-                if len(orders) < 2:
-                    break
-            if not self._date_order:
-                if (
-                    len({tuple(stamps.day_start(day, order) for day in days) for order in orders})
-                    != 1
-                ):
-                    fits = "several orders fit" if orders else "no one order fits"
-                    raise ValueError(
-                        f"column {name!r}: {min(days)!r} could have the day or the month first, "
-                        f"and {fits} "
-                        f"the column; pass --date-order {' or '.join(orders or stamps.ORDERS)}"
-                    )
-                self._date_order = orders[0]
-            return self._date_order
+                    yield file.time_column(file.columns(block, {})[self._request.time or ""])
 
 
 def _is_small(source: Source) -> bool:
-    """Packed data may grow a hundredfold."""
-    return source.size < SMALL_FILE // (
-        16 if source.name.endswith((".gz", ".zst")) or source.name != source.path else 1
-    )
+    may_be_packed = source.name.endswith((".gz", ".zst")) or source.name != source.path
+    return source.size * (PACKING if may_be_packed else 1) < SMALL_FILE
+
+
+def _one_by_one(work: Callable[[T], U], items: Iterable[T]) -> Iterator[tuple[T, U]]:
+    return ((item, work(item)) for item in items)
 
 
 def _in_order(
@@ -160,20 +124,11 @@ def gathered(batches: Iterable[Rows], least: int) -> Iterator[Rows]:
     def joined(held: list[Rows]) -> Rows:
         if len(held) == 1:
             return held[0]
-        numbers = {
-            name: np.concatenate([rows.numbers[name] for rows in held]) for name in held[0].numbers
-        }
-        seconds = (
-            None if held[0].seconds is None else np.concatenate([rows.seconds for rows in held])
-        )
-        return Rows(
-            numbers,
-            seconds,
-            {
-                n: pa.chunked_array([rows.keys[n] for rows in held], pa.string())
-                for n in held[0].keys
-            },
-        )
+        first = held[0]
+        numbers = {n: np.concatenate([rows.numbers[n] for rows in held]) for n in first.numbers}
+        seconds = None if first.seconds is None else np.concatenate([rows.seconds for rows in held])
+        keys = {n: pa.chunked_array([r.keys[n] for r in held], pa.string()) for n in first.keys}
+        return Rows(numbers, seconds, keys)
 
     held, count = [], 0
     for rows in batches:
@@ -191,8 +146,7 @@ def blamed_on(source: Source) -> Iterator[None]:
         yield
     except FILE_FAULTS as error:
         cause = str(error).strip().splitlines()[0]
-        if isinstance(error, UnicodeError) or (
-            isinstance(error, pa.ArrowInvalid) and "UTF8" in cause
-        ):
+        arrow_refused_text = isinstance(error, pa.ArrowInvalid) and "UTF8" in cause
+        if isinstance(error, UnicodeError) or arrow_refused_text:
             cause = "its text is in another encoding; pass --encoding, such as cp1252 or utf-16"
         raise ValueError(f"{source.name}: {cause}") from None

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Mask = np.typing.NDArray[np.bool_]
+from streamr2.inputs.columns import Mask
+
+MOST_NAMED = 12
 
 
 class Request(NamedTuple):
@@ -82,14 +84,10 @@ def place_of(wanted: str, names: list[str], request: Request, advice: str) -> in
 
     taken = set(map(folded, request.names))
     free = {folded(name): name for name in names if name.strip() and folded(name) not in taken}
-    near = get_close_matches(folded(wanted), free) + [
-        n for n in free if folded(wanted) in n and len(wanted) > 2
-    ]
+    near = get_close_matches(folded(wanted), free)
+    near += [name for name in free if folded(wanted) in name and len(wanted) > 2]
     listed = list(dict.fromkeys(map(free.__getitem__, near))) or names
-    shown = ", ".join(f"{name!r:.60}" for name in listed[:12])
-    hint = (
-        f"did you mean {shown}?"
-        if near
-        else f"its columns are {shown}{' and more' * (len(names) > 12)}"
-    )
+    shown = ", ".join(f"{name!r:.60}" for name in listed[:MOST_NAMED])
+    more = " and more" if len(names) > MOST_NAMED else ""
+    hint = f"did you mean {shown}?" if near else f"its columns are {shown}{more}"
     raise ValueError(f"no column {wanted!r}; {hint}{advice}")

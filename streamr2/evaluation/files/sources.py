@@ -19,6 +19,12 @@ DATA_FILE = re.compile(
     r"\.(csv|tsv|parquet|pq|jsonl|ndjson|json|feather|arrow|xlsx)(\.gz|\.zst)?$", re.I
 )
 GZIP, ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+# The folder that marks each, and what that must hold.
+TABLE_FORMATS = {
+    "a Delta": ("_delta_log", ""),
+    "a Hudi": (".hoodie", ""),
+    "an Iceberg": ("metadata", "*.metadata.json*"),
+}
 
 
 class Source(NamedTuple):
@@ -89,9 +95,8 @@ def _walk(folder: str) -> list[str]:
 
 def _source(name: str, cleanup: ExitStack) -> Source:
     if name != "-" and os.path.isfile(name):
-        return Source(
-            name, name, os.path.getsize(name), _partitions(os.path.dirname(os.path.abspath(name)))
-        )
+        folder = os.path.dirname(os.path.abspath(name))
+        return Source(name, name, os.path.getsize(name), _partitions(folder))
     if name == "-" and sys.stdin is None:
         raise ValueError("standard input is closed")
     from tempfile import TemporaryDirectory
@@ -118,15 +123,9 @@ def check_no_table_format(folder: str, checked: set[str]) -> None:
     """Such a table lists its live files in a log, and keeps deleted rows in the others."""
     while folder not in checked:
         checked.add(folder)
-        for kind, mark in {
-            "a Delta": "_delta_log",
-            "a Hudi": ".hoodie",
-            "an Iceberg": "metadata",
-        }.items():
-            place = os.path.join(folder, mark)
-            if os.path.isdir(place) and (
-                mark != "metadata" or glob.glob("*.metadata.json*", root_dir=place)
-            ):
+        for kind, (marker, pattern) in TABLE_FORMATS.items():
+            place = os.path.join(folder, marker)
+            if os.path.isdir(place) and (not pattern or glob.glob(pattern, root_dir=place)):
                 raise ValueError(
                     f"it lies in {kind} table, {folder}, which keeps deleted rows in its files; "
                     "export it"

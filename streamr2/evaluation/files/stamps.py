@@ -1,7 +1,7 @@
 """Reads times as people write them, into epoch seconds."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date, datetime, timedelta, tzinfo
 from functools import lru_cache, partial
@@ -55,14 +55,8 @@ def day_start(text: str, order: str | None) -> float:
         order = "mdy" if named[0] else "dmy"
     with suppress(ValueError, StopIteration):
         year, month, day = (words[(order or "").index(part)] for part in "ymd")
-        if month.isalpha():
-            month = str(
-                next(
-                    n
-                    for n, name in enumerate(MONTHS, 1)
-                    if len(month) > 2 and name.startswith(month)
-                )
-            )
+        if month.isalpha() and len(month) > 2:
+            month = str(next(n for n, name in enumerate(MONTHS, 1) if name.startswith(month)))
         if len(year) in (2, 4) and len(day) <= 2:
             century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
             return (date(century + int(year), int(month), int(day)) - EPOCH.date()).days * DAY
@@ -77,15 +71,12 @@ def _clock(text: str) -> tuple[float, tzinfo | None]:
     hour, half, zone = int(found[1]), (found[4] or "").lower(), found[5].strip()
     if not (1 <= hour <= 12 if half else hour < 24):
         return UNREADABLE, None
-    seconds = (
-        (hour % 12 + 12 * (half == "p") if half else hour) * HOUR
-        + 60 * int(found[2])
-        + int(found[3] or 0)
-    )
+    if half:
+        hour = hour % 12 + (12 if half == "p" else 0)
+    seconds = hour * HOUR + 60 * int(found[2]) + int(found[3] or 0)
     if offset := OFFSET.fullmatch(re.sub(r"^Z\[UTC\]$", "+00", zone)):
-        return seconds - int(f"{offset[1]}1") * (
-            int(offset[2]) * HOUR + 60 * int(offset[3] or 0)
-        ), None
+        size = int(offset[2]) * HOUR + 60 * int(offset[3] or 0)
+        return seconds - size if offset[1] == "+" else seconds + size, None
     zone = zone[1:-1] if zone[:1] + zone[-1:] in ("()", "[]") else zone
     if zone.upper() in ZONES:
         return seconds - ZONES[zone.upper()] * HOUR, None
@@ -124,20 +115,16 @@ def each_distinct(read: Callable[[str], float], text: Any) -> Floats:
 
 def _read_written(text: Any, order: str | None) -> Floats:
     shortest = pc.min(pc.binary_length(text)).as_py() or 0
-    for zone in (
-        (None, "UTC") if not 10 < shortest < 16 else ()
-    ):  # Arrow takes a clock cut to its hour
+    is_cut = len("2024-01-31") < shortest < len("2024-01-31 12:00")  # Arrow would take its hour
+    for kind in () if is_cut else (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         with suppress(pa.ArrowInvalid):
-            text[:1].cast(
-                kind := pa.timestamp("ns", zone)
-            )  # so that another spelling fails at once
+            text[:1].cast(kind)  # so that another spelling fails at once
             return as_floats(pc.divide(text.cast(kind).cast(pa.int64()), 1000), "", 0) / 1e6
     # A log has few dates and clock times, however many stamps it has.
     halves = pc.split_pattern(pc.binary_join_element_wise(text, "", " "), " ", max_splits=1)
     days, clocks = pc.list_element(halves, 0), pc.list_element(halves, 1)
-    seconds = each_distinct(partial(day_start, order=order), days) + each_distinct(
-        _utc_clock, clocks
-    )
+    seconds = each_distinct(partial(day_start, order=order), days)
+    seconds += each_distinct(_utc_clock, clocks)
     if len(odd := np.flatnonzero(seconds == UNREADABLE)):
         seconds[odd] = each_distinct(partial(_written, order=order), text.take(odd))
     return seconds
@@ -149,10 +136,32 @@ def _utc_clock(text: str) -> float:
 
 
 def _read_epoch(text: Any, unit: float, least: float) -> Floats:
-    seconds = (
-        from_text(text, Style(), False) if text.type == pa.string() else as_floats(text, "", 0)
-    ) / unit
+    is_text = text.type == pa.string()
+    seconds = (from_text(text, Style(), False) if is_text else as_floats(text, "", 0)) / unit
     return np.where(abs(seconds) < least, UNREADABLE, seconds)
+
+
+def only_order(columns: Iterator[Any], name: str) -> str:
+    """Reads on until only one order of day, month and year fits, or all that fit agree."""
+    orders, days = list(ORDERS), set[str]()
+    for column in columns:
+        if column.type == pa.string():
+            texts = pc.unique(pc.replace_substring_regex(column, r"[T ,_:]+(at )?\d\d?:\d\d.*", ""))
+            days.update(filter(_is_a_day, texts.drop_null().to_pylist()))
+        orders = [o for o in orders if all(day_start(day, o) < UNREADABLE for day in days)]
+        if len(orders) < 2:
+            break
+    if len({tuple(day_start(day, order) for day in days) for order in orders}) != 1:
+        fits = "several orders fit" if orders else "no one order fits"
+        raise ValueError(
+            f"column {name!r}: {min(days)!r} could have the day or the month first, and {fits} "
+            f"the column; pass --date-order {' or '.join(orders or ORDERS)}"
+        )
+    return orders[0]
+
+
+def _is_a_day(text: str) -> bool:
+    return any(day_start(text, order) < UNREADABLE for order in ORDERS)
 
 
 def settle(column: Any, form: str | None, find_order: Callable[[], str]) -> Reading:
@@ -165,18 +174,15 @@ def settle(column: Any, form: str | None, find_order: Callable[[], str]) -> Read
     if form == "%s":
         return partial(_read_epoch, unit=1, least=0)
     compact = COMPACT.get(len(sample[0])) if sample[0].startswith(("19", "20")) else None
-    if form or (
-        compact
-        and 2 * sum(_by_format(text, compact) < UNREADABLE for text in sample[:20])
-        >= len(sample[:20])
-    ):
-        return as_text(partial(_by_format, form=form or compact or ""))
+    if compact and not form:
+        fitting = [_by_format(text, compact) < UNREADABLE for text in sample[:20]]
+        form = compact if 2 * sum(fitting) >= len(fitting) else None
+    if form:
+        return as_text(partial(_by_format, form=form))
     numbers = [float(text) for text in sample if re.fullmatch(r"-?\d+(\.\d+)?(e[+-]?\d+)?", text)]
     if 2 * len(numbers) <= len(sample) and column.type == pa.string():
         days = {date_part(text)[0] for text in sample}
-        needs_order = any(
-            day_start(d, None) > min(day_start(d, order) for order in ORDERS) for d in days
-        )
+        needs_order = any(day_start(day, None) == UNREADABLE and _is_a_day(day) for day in days)
         return partial(_read_written, order=find_order() if needs_order else None)
     for low, high, what in ((30_000, 60_000, "a spreadsheet's day numbers"), (1800, 2200, "years")):
         if all(low <= number < high for number in numbers):

@@ -16,6 +16,7 @@ from streamr2.evaluation.files.header import HEAD_LINES
 from streamr2.evaluation.files.request import Format, Request, matches
 
 BLOCK_ROWS, BLOCKS_AHEAD = 1 << 17, 4
+SHEET_ROWS = 20_000  # that are turned into text at once
 PERIOD_FIELDS = ["period start", "period text"]
 # For each frequency of a pandas Period: NumPy's unit, the units in one, and where the first starts.
 PERIODS = {
@@ -52,10 +53,7 @@ class Parquet(Format):
         else:
             batches = _ahead(reader.iter_batches(BLOCK_ROWS, range(reader.num_row_groups), leaves))
         for batch in batches:
-            yield [
-                _plain(batch[name], self._schema.field(place))
-                for name, place in zip(names, places, strict=True)
-            ]
+            yield _plain_columns(batch, self._schema, places)
         reader.close()
 
 
@@ -78,31 +76,33 @@ class Feather(Format):
     def blocks(self, places: list[int]) -> Iterator[list[Any]]:
         with pa.OSFile(self._path) as file:
             reader = self._open(file, options=pa.ipc.IpcReadOptions(included_fields=places))
-            is_stream = isinstance(reader, pa.RecordBatchReader)
-            for batch in (
-                reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
-            ):
-                yield [
-                    _plain(batch[self.names[place]], self._schema.field(place)) for place in places
-                ]
+            if not isinstance(reader, pa.RecordBatchReader):
+                reader = map(reader.get_batch, range(reader.num_record_batches))
+            for batch in reader:
+                yield _plain_columns(batch, self._schema, places)
+
+
+def _plain_columns(batch: Any, schema: Any, places: list[int]) -> list[Any]:
+    return [_plain(batch[field.name], field) for field in map(schema.field, places)]
 
 
 def _plain(column: Any, field: Any) -> Any:
     """pandas' periods are only numbers in the file, so each gets its start and its text."""
     kind, facts = field.type, field.metadata or {}
-    if (
-        getattr(kind, "extension_name", None) == "pandas.period"
-        or facts.get(b"ARROW:extension:name") == b"pandas.period"
-    ):
-        frequency = (
-            getattr(kind, "freq", None) or json.loads(facts[b"ARROW:extension:metadata"])["freq"]
-        )
-        return _periods(
-            pa.chunked_array(column.chunks if hasattr(column, "chunks") else [column]),
-            frequency,
-            field.name,
-        )
+    if getattr(kind, "extension_name", None) == "pandas.period":
+        return _periods(column, kind.freq, field.name)
+    if facts.get(b"ARROW:extension:name") == b"pandas.period":
+        return _periods(column, json.loads(facts[b"ARROW:extension:metadata"])["freq"], field.name)
     return column.cast(kind.value_type) if pa.types.is_dictionary(kind) else column
+
+
+def _period_text(start: Any, unit: str, length: int) -> str:
+    """As pandas writes it."""
+    if (unit, length) == ("D", 7):
+        return f"{start}/{start + 6}"
+    if (unit, length) == ("M", 3):
+        return f"{start.item().year}Q{start.item().month // 3 + 1}"
+    return f"{start}{':00' if unit == 'h' else ''}".replace("T", " ")
 
 
 def _periods(column: Any, frequency: str, name: str) -> Any:
@@ -110,18 +110,12 @@ def _periods(column: Any, frequency: str, name: str) -> Any:
         raise ValueError(
             f"column {name!r} holds periods of {frequency}; save it with to_timestamp()"
         )
-    (unit, length, first), numbers = PERIODS[frequency], column.combine_chunks()
+    unit, length, first = PERIODS[frequency]
+    numbers = column.combine_chunks() if hasattr(column, "chunks") else column
     numbers = getattr(numbers, "storage", numbers)
     starts = (numbers.fill_null(0).to_numpy() * length + first).astype(f"M8[{unit}]")
     distinct, codes = np.unique(starts, return_inverse=True)
-    texts = [
-        f"{start}/{start + 6}"
-        if length == 7
-        else f"{start.item().year}Q{start.item().month // 3 + 1}"
-        if length == 3
-        else f"{start}{':00' * (unit == 'h')}".replace("T", " ")
-        for start in distinct
-    ]
+    texts = [_period_text(start, unit, length) for start in distinct]
     parts = [pa.array(starts.astype("M8[s]")), pa.array(texts, pa.string()).take(codes)]
     return pa.StructArray.from_arrays(parts, PERIOD_FIELDS, mask=numbers.is_null())
 
@@ -144,29 +138,22 @@ def workbook_text(path: str, request: Request, wanted: list[str]) -> Iterator[by
             for row in rows
         )
 
+    names, fault = book.sheet_names, "no sheet has all the columns"
     if request.sheet:
-        names = [book.sheet_names[place] for place in matches(request.sheet, book.sheet_names)]
-    else:
-        names = (
-            book.sheet_names
-            if len(book.sheet_names) == 1
-            else list(filter(has_columns, book.sheet_names))
+        names, fault = (
+            [names[place] for place in matches(request.sheet, names)],
+            "no sheet has that name",
         )
+    elif len(names) > 1:
+        names = list(filter(has_columns, names))
     if len(names) != 1:
-        fault = (
-            "several sheets have the columns"
-            if names
-            else "no sheet has that name"
-            if request.sheet
-            else "no sheet has all the columns"
-        )
+        fault = "several sheets have the columns" if names else fault
         raise ValueError(f"{fault}; pass --sheet with one of {names or book.sheet_names}")
     sheet = book.get_sheet_by_name(names[0], load_merged_cells=False)
     rows = sheet.iter_rows() if sheet.height else iter(())
-    while some := list(islice(rows, 20_000)):
-        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
-            map(_cell, row) for row in some
-        )
+    while some := list(islice(rows, SHEET_ROWS)):
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in some)
         yield text.getvalue().encode()
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamr2.inputs.columns import Floats
+from streamr2.inputs.columns import Floats, Mask
 from streamr2.statistics.detection.measures import SIZE_FLOOR, plain_size
 from streamr2.statistics.detection.norms import Allowance, Scale, confidence
 from streamr2.statistics.detection.profile import Profile, Relative, ordinary
@@ -23,7 +23,6 @@ SIZE, BIAS = range(2)
 MEASURE_WEIGHTS = np.reshape([1, 0.65], (2, 1, 1))
 # Sizes follow the others'. One cause, such as a wind, may push a bias the other way, or further.
 LEAST_SLOPES, MOST_SLOPES = np.reshape([1, -2], (2, 1, 1)), np.reshape([1, 2], (2, 1, 1))
-Mask = np.typing.NDArray[np.bool_]
 
 
 class Blamed(NamedTuple):

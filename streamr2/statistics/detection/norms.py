@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamr2.inputs.columns import Floats
+from streamr2.inputs.columns import Floats, Mask
 from streamr2.statistics.detection.measures import NO_ERROR, Measures
 from streamr2.statistics.detection.steps import quantiles, ratio
 
@@ -89,7 +89,7 @@ class Norm(NamedTuple):
         z = self.scale.z(self.allowance.deduct(*_judged(windows)))
         return np.nan_to_num(z * confidence(windows.rows, self.usual_rows))
 
-    def has_risen(self, windows: Measures, min_rise: float) -> np.typing.NDArray[np.bool_]:
+    def has_risen(self, windows: Measures, min_rise: float) -> Mask:
         return windows.level > self.usual_level + math.log1p(min_rise)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamr2.inputs.columns import Floats, Integers
+from streamr2.inputs.columns import Floats, Integers, Mask
 from streamr2.statistics.detection.steps import Steps, quantiles, ratio
 
 WILD_STEP = 20  # times the median step's MAE; such a step says nothing about what is usual
@@ -130,7 +130,7 @@ class Profile(NamedTuple):
         )
 
 
-def ordinary(baseline: Steps) -> np.typing.NDArray[np.bool_]:
+def ordinary(baseline: Steps) -> Mask:
     """The steps that have rows and are not wild."""
     (median,) = quantiles(np.where(baseline.mae > 0, baseline.mae, np.nan), [0.5])
     return (baseline.rows > 0) & ~(baseline.mae > WILD_STEP * median)  # type: ignore[no-any-return]

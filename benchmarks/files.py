@@ -144,7 +144,7 @@ def run() -> None:
                 "{:.0f}, {:.0f} MB".format(*peaks),
                 "500 MB",
             )
-    example = ["examples/data/water_flow.csv", "--true", "flow", "--pred", "linear"]
+    example = ["examples/data/flights.csv", "--true", "minutes", "--pred", "recent"]
     times = best_times(
         {"help": running(*COMMAND, "--help"), "log": running(*COMMAND, "score", *example)}
     )

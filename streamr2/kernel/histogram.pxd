@@ -1,3 +1,5 @@
+cimport cython
+
 ctypedef struct Bin:
     int number  # 0 in a free slot
     double high
@@ -8,18 +10,20 @@ cdef enum:
     LOWEST_DECADE = -324
     DECADES = 633
     EXACT_POWERS = 22
-    GROUP_BITS = 10
-    GROUP = 1024
-    TWO_GROUPS = 2048
+    GROUPS = 256
 
 cdef void accumulate(double* high, double* low, double step) noexcept nogil
 
 
+@cython.final
 cdef class Histogram:
     cdef Bin* slots
     cdef int bits
+    cdef int lowest
+    cdef int highest
     cdef Py_ssize_t used
     cdef Py_ssize_t size
     cdef int reserve(self, Py_ssize_t more) except -1 nogil
+    cdef Bin* find(self, int number) noexcept nogil
     cdef Bin* slot(self, int number) noexcept nogil
     cdef void count(self, double* values, const double* weights, int length) noexcept nogil

@@ -114,17 +114,26 @@ class Histogram:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def slot(self, number: cython.int) -> cython.pointer[Bin]:
+    def find(self, number: cython.int) -> cython.pointer[Bin]:
+        """The bin's slot, or the free one where it belongs."""
         # Times 2³² over the golden ratio, which spreads neighbouring numbers evenly.
         mixed: uint32_t = cython.cast(uint32_t, number) * cython.cast(uint32_t, -1640531527)
         place: Py_ssize_t = mixed >> (32 - self.bits)
-        while self.slots[place].number != number:
-            if not self.slots[place].number:
-                self.slots[place].number = number
-                self.used += 1
-                break
+        while self.slots[place].number != number and self.slots[place].number:
             place = (place + 1) & (self.size - 1)
         return self.slots + place
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def slot(self, number: cython.int) -> cython.pointer[Bin]:
+        found: cython.pointer[Bin] = self.find(number)
+        if not found.number:
+            found.number = number
+            self.lowest = min(self.lowest, number) if self.used else number
+            self.highest = max(self.highest, number)
+            self.used += 1
+        return found
 
     @cython.cfunc
     @cython.nogil
@@ -166,29 +175,32 @@ class Histogram:
 
     def bound_at(self, weight: double) -> float:
         """The bound of the first bin by which there is this much weight; NaN if there never is."""
-        sums = cython.declare(double[TWO_GROUPS])  # the second half takes what is not wanted
-        first: cython.int = 0
-        shift: cython.int
-        place: cython.int
+        # With no sort: first the group of neighbouring bins, and then the bin.
+        sums = cython.declare(double[GROUPS])
+        memset(sums, 0, cython.sizeof(sums))
+        shift: cython.int = 0
+        while (self.highest - self.lowest) >> shift >= GROUPS:
+            shift += 1
+        for i in range(self.size):  # a free slot adds 0, and all to one sum would wait on it
+            number: cython.int = self.slots[i].number
+            place: Py_ssize_t = (number - self.lowest) >> shift if number else i & (GROUPS - 1)
+            sums[place] += self.slots[i].high
+        group: cython.int
+        for group in range(GROUPS):
+            if sums[group] > 0 and sums[group] >= weight:
+                break
+            weight -= sums[group]
+        else:
+            return NAN
         last: cython.int = 0
-        for shift in (GROUP_BITS, 0):  # find the group of bins, and then the bin, with no sort
-            memset(sums, 0, cython.sizeof(sums))
-            for i in range(self.size):
-                place = (self.slots[i].number - first) >> shift
-                unwanted: cython.int = (self.slots[i].number == 0) | (place >> GROUP_BITS != 0)
-                place = ((place + unwanted * i) & (GROUP - 1)) + unwanted * GROUP
-                sums[place] += self.slots[i].high
-            for place in range(GROUP):
-                if sums[place] > 0:
-                    last = place
-                    if sums[place] >= weight:
-                        break
-                    weight -= sums[place]
-            else:
-                if shift:
-                    return NAN
-            first += last << shift
-        return upper_bound(first)
+        for number in range(self.lowest + (group << shift), self.lowest + (group + 1 << shift)):
+            held: double = self.find(number).high
+            if held > 0:
+                last = number
+                if held >= weight:
+                    break
+                weight -= held
+        return upper_bound(last)
 
     def bins(self) -> object:
         """In order."""

@@ -104,13 +104,14 @@ def merge_ordered(
     )
     if not magnitude(cython.address(heavy.high)) + magnitude(cython.address(step)) < largest_sum:
         return False
+    high, low = heavy.high, heavy.low  # copies, which `out` cannot overlap, allow vectors
     out.n, out.n_skipped = n, n_skipped
     for i in range(N_SUMS):
         split_sum(
             field(cython.address(out.high), i),
             field(cython.address(out.low), i),
-            field(cython.address(heavy.high), i)[0],
-            field(cython.address(heavy.low), i)[0] + field(cython.address(step), i)[0],
+            field(cython.address(high), i)[0],
+            field(cython.address(low), i)[0] + field(cython.address(step), i)[0],
         )
     return True
 

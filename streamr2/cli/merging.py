@@ -7,6 +7,7 @@ from streamr2.accumulators.shards import Shards, shard_states
 from streamr2.cli.usage import print_notes
 from streamr2.evaluation.files.sources import expand
 from streamr2.evaluation.scorecard import Scorecard, sums_of
+from streamr2.inputs.keys import Key
 from streamr2.kernel.state_array import StateArray
 from streamr2.saving.files import load
 
@@ -44,16 +45,21 @@ def check_destination(path: Path | None) -> None:
 
 def _without_twins(shards: Shards, notes: list[str]) -> Shards:
     """One file that was saved under both its full and its relative path counts once."""
-    kept, names_by_sums = Shards(), defaultdict[bytes, list[str]](list)
-    for name, card in shard_states(shards).items():
+    kept, states = Shards(), shard_states(shards)
+    names_by_sums = defaultdict[bytes, list[Key]](list)
+    for name, card in states.items():
         totals = sums_of(card).totals().values()
-        twins = names_by_sums[b"".join(StateArray.of(total).records.tobytes() for total in totals)]
-        if any(_may_be_one_path(twin, str(name)) for twin in twins[:MOST_TWINS]):
-            continue
-        if len(twins) == 1 and any(total.m2_true for total in totals):
-            notes.append(f"shards {twins[0]!r} and {name!r} have the same sums; both count")
-        twins.append(str(name))
-        kept.add(name, card)
+        alike = names_by_sums[b"".join(StateArray.of(total).records.tobytes() for total in totals)]
+        twins = [twin for twin in alike[:MOST_TWINS] if card.__same_rows__(states[twin])]
+        same_file = [twin for twin in twins if _may_be_one_path(str(twin), str(name))]
+        if twins and any(total.m2_true for total in totals):
+            verdict = "they count once" if same_file else "both count"
+            notes.append(
+                f"shards {(same_file or twins)[0]!r} and {name!r} have the same sums; {verdict}"
+            )
+        if not same_file:
+            alike.append(name)
+            kept.add(name, card)
     return kept
 
 

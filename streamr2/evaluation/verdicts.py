@@ -12,7 +12,7 @@ from streamr2.accumulators.timeline import Timeline, bucket_span, timeline_of
 from streamr2.evaluation.sums import Sums
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.text import label, printable
-from streamr2.inputs.times import DAY
+from streamr2.inputs.times import DAY, datetime_seconds
 from streamr2.inputs.zones import CALENDAR
 from streamr2.kernel.state_array import StateArray
 from streamr2.statistics.checks import Cause
@@ -114,8 +114,8 @@ class Degradations:
         return f" It was degraded {', '.join(named[-MOST_NAMED:])}{earlier}." if named else ""
 
     def _bucket(self, start: datetime) -> int:
-        """By the zone's own clock, on which all periods are as long."""
-        return self._grid.stop(start.replace(tzinfo=None))
+        """By the zone's own clock, on which a period may start late, but all are as long."""
+        return self._grid.bucket(datetime_seconds(start.replace(tzinfo=None)))
 
     def _timeline(self, starts: list[datetime | None], states: StateArray) -> Timeline:
         timed = np.array([start is not None for start in starts], bool)

@@ -5,13 +5,14 @@ cdef extern from *:
 
 cdef enum:
     # Plain sums round by their number of rows, and cancel by how far they outweigh their centre.
-    # The product of the two stays below this many last bits.
-    MOST_ROUNDING = 512
-    FOLD_ROUNDING = 8
+    # The product of the two stays below this many roundings, as in the block sums. A metric such as
+    # explained variance can multiply it by ten.
+    MOST_ROUNDING = 100
+    FOLD_ROUNDING = 4
     # The rows that may follow one; it grows with the root of their number, up to the second.
-    FIRST_COUNT = 16
-    MOST_COUNT = 200
-    ROWS_AHEAD = 16
+    FIRST_COUNT = 6
+    MOST_COUNT = 64
+    ROWS_AHEAD = 32
     CACHE_LINE = 64
     GROUPS_IN_CACHE = 2048
 

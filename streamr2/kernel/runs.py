@@ -207,6 +207,15 @@ def plus(a: Sums, b: Sums) -> Sums:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def fetch(start: cython.p_void, size: Py_ssize_t) -> cython.void:
+    for line in range(size // CACHE_LINE):
+        prefetch(cython.cast(cython.p_char, start) + line * CACHE_LINE)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def add_by_code(
     states: cython.pointer[State],
     pendings: cython.pointer[Pending],
@@ -220,10 +229,11 @@ def add_by_code(
     """False if a row is refused."""
     taken: bint = True
     for i in range(count):
-        if looks_ahead:
-            ahead = cython.cast(cython.p_char, pendings + codes[min(i + ROWS_AHEAD, count - 1)])
-            prefetch(ahead)
-            prefetch(ahead + CACHE_LINE)
+        if looks_ahead and i + ROWS_AHEAD < count:
+            fetch(pendings + codes[i + ROWS_AHEAD], cython.sizeof(Pending))
+            sooner: int32_t = codes[i + ROWS_AHEAD // 2]
+            if pendings[sooner].count == pendings[sooner].most_count > 0:
+                fetch(states + sooner, cython.sizeof(State) + CACHE_LINE // 2)
         pending, y, p = pendings + codes[i], rows.y_true[i], rows.y_pred[i]
         weight: double = rows.weight[i] if weighted else 1
         if not (weight > 0 and isfinite(y - p) and has_room(pending, weight, weighted)):

@@ -22,6 +22,8 @@ CHUNK = 1 << 16  # rows that are converted at once
 ROWS_PER_THREAD = 2 * CHUNK  # for work that runs Python code, and so takes turns at the GIL
 
 crew = cython.declare(Crew)
+forks = cython.declare(cython.long, 0)  # a signal handler may fork in the midst of an item
+UNDONE = object()
 
 
 def thread_limit() -> int:
@@ -65,11 +67,15 @@ def claim(worker: cython.pointer[Worker]) -> Py_ssize_t:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def take_items(worker: cython.pointer[Worker]) -> cython.void:
-    item: Py_ssize_t = claim(worker)
+def take_items(worker: cython.pointer[Worker]) -> bint:
+    """False in a forked child, which has lost the crew."""
+    item, process = claim(worker), forks
     while item >= 0:
         crew.task(crew.job, item)
+        if forks != process:
+            return False
         item = claim(worker)
+    return True
 
 
 @cython.cfunc
@@ -128,7 +134,8 @@ def run(task: Task, job: p_void, items: Py_ssize_t, size: cython.int) -> cython.
         crew.workers[place].end_item = items * (place + 1) // size
     for place in range(1, size):
         PyThread_release_lock(crew.workers[place].called)
-    take_items(crew.workers)
+    if not take_items(crew.workers):
+        return
     for place in range(1, size):
         if not PyThread_acquire_lock(crew.workers[place].called, 0):  # it has answered the call
             acquire(crew.workers[place].done, -1)
@@ -161,7 +168,8 @@ def share(
 @cython.cclass
 class Calls:
     work: object
-    values: list  # each item, until its result replaces it
+    items: list
+    results: list
     first_failed: Py_ssize_t
     error: object
 
@@ -173,7 +181,7 @@ def call(job: p_void, item: Py_ssize_t) -> cython.void:
     calls = cython.cast(Calls, job)
     if item < calls.first_failed:
         try:
-            calls.values[item] = calls.work(calls.values[item])
+            calls.results[item] = calls.work(calls.items[item])
         except BaseException as error:
             if item < calls.first_failed:
                 calls.first_failed = item if isinstance(error, Exception) else -1
@@ -185,12 +193,15 @@ def in_threads(work: object, items: object, threads: Py_ssize_t) -> list:
     if threads < 2 or sys.is_finalizing():  # then Python stops any thread that wants the GIL
         return [work(item) for item in items]
     calls: Calls = Calls()
-    calls.work, calls.values = work, list(items)
-    calls.first_failed = len(calls.values)
-    share(call, cython.cast(p_void, calls), len(calls.values), threads, False)
+    calls.work, calls.items = work, list(items)
+    calls.results, calls.first_failed = [UNDONE] * len(calls.items), len(calls.items)
+    share(call, cython.cast(p_void, calls), len(calls.items), threads, False)
+    for item in range(len(calls.items)):
+        if calls.results[item] is UNDONE:  # its thread stayed behind in a fork
+            call(cython.cast(p_void, calls), item)
     if calls.error is not None:
         raise calls.error
-    return calls.values
+    return calls.results
 
 
 def spans(first: object, end: object, step: object) -> object:
@@ -202,6 +213,8 @@ def even_spans(length: Py_ssize_t, count: Py_ssize_t) -> list:
 
 
 def _forget_crew() -> None:
+    global forks
+    forks += 1
     memset(cython.address(crew), 0, cython.sizeof(crew))
 
 

@@ -145,3 +145,34 @@ def test_wide_batches_equal_the_oracle(each_kernel, columns, length, order):
     for k in (0, 1, 17, 20, 34):
         rows = columns[picks[k]][k == 20 : length]
         assert_exact(outputs[k], [(true, pred, 1) for true, pred, _ in rows])
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_in_the_midst_of_shared_work_finishes_it():
+    children = []
+
+    def work(item):
+        if item == 0:
+            children.append(os.fork())
+        time.sleep(0.001)
+        return item
+
+    is_whole = threading.in_threads(work, range(40), 4) == list(range(40))
+    if children == [0]:
+        os._exit(not is_whole)
+    assert (is_whole, os.waitpid(children[0], 0)[1]) == (True, 0)
+
+
+@pytest.mark.parametrize(
+    ("first", "then"), [((0.96, 0.29), (0.84, 0.09)), ((0.41, 0.43), (0.44, 0.49))]
+)
+def test_a_step_between_two_levels_keeps_its_digits(first, then):
+    """Equal terms all round the same way, and explained variance multiplies that."""
+    for before, after in [(6, 14), (20, 26), (79, 147), (79, 168), (141, 64), (400, 900)]:
+        y, p = np.array([first] * before + [then] * after).T
+        groups, window = sr.Grouped(), sr.Rolling(len(y))
+        groups.update_many([0] * len(y), y, p)
+        window.update_many(y, p)
+        for state in (groups[0], window):
+            assert_exact(state, [(*first, before), (*then, after)], n=len(y))

@@ -104,3 +104,13 @@ def test_a_duration_is_not_a_number_of_rows():
     with pytest.raises(ValueError, match=r"timedelta64.*number of rows"):
         sr.Rolling(np.timedelta64(5, "m"))
     assert sr.Decaying(np.timedelta64(5, "m")).half_life.total_seconds() == 300
+
+
+@pytest.mark.parametrize("size", [3, 100])
+def test_a_loaded_window_goes_on_with_the_same_bits(size):
+    rng, window = np.random.default_rng(size), sr.Rolling(size)
+    for _ in range(200):
+        twin, rows = sr.from_dict(window.to_dict()), rng.random((2, rng.integers(size)))
+        for state in (window, twin):
+            state.update_many(*rows)
+        assert twin.snapshot().to_dict() == window.snapshot().to_dict()

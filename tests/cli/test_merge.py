@@ -86,3 +86,11 @@ def test_a_failed_run_leaves_the_old_state_and_never_overwrites_a_log(cli, logs)
     cli.refusal(logs[1], cli.write("z.csv", "y,p\n1,x\n"), "--save", "state.json")
     assert list(sr.load("state.json")) == logs[:1]
     assert "not a saved state" in cli.refusal(*logs, "--save", logs[1])
+
+
+def test_files_with_one_name_and_equal_totals_but_other_groups_both_count(cli):
+    os.mkdir("east")
+    for path, group in (("log.csv", "west"), (os.path.abspath("east/log.csv"), "east")):
+        cli.write(path, f"g,y,p\n{group},1,2\n{group},4,3\n")
+        cli.score(path, "--by", "g", "--save", f"{group}.json")
+    assert cli("merge", "west.json", "east.json", "--expect", "2").exit_code == 0

@@ -69,3 +69,14 @@ def test_each_group_is_held_against_its_own_history(cli):
     lines = cli.score(log, "--time", "t", "--every", "6h", "--by", "g").stdout.splitlines()
     marked = [line.split()[:3] for line in lines if line.rstrip().endswith("  offset")]
     assert marked == [["1", "2024-01-06", "12:00"], ["1", "2024-01-06", "18:00"]]
+
+
+@pytest.mark.parametrize("day", ["2024-09-07", "2024-09-08", "2024-09-09"])
+def test_a_degraded_day_is_named_on_the_zone_s_clock_though_it_skips_midnight(day):
+    times = pd.date_range("2024-08-01", "2024-09-12", freq="10min", tz="America/Santiago")
+    y, error = np.random.default_rng(0).normal(size=(2, len(times)))
+    log = pd.DataFrame(
+        {"t": times, "y": y, "p": y + error * (1 + 4 * (times.strftime("%F") == day))}
+    )
+    card = sr.evaluate(log, "y", "p", time="t", every="1d", tz="America/Santiago")
+    assert f"It was degraded on {day} " in str(card)

@@ -113,13 +113,20 @@ class Queue(Running):
     @cython.cfunc
     @cython.exceptval(check=False)
     def read(self) -> cython.pointer[State]:
-        state, back = cython.address(self.state), cython.address(self.back)
         if self.summed == self.tail:
-            return state
+            return cython.address(self.state)
         if self.split <= self.head:
             if STACKING_COST * (self.tail - self.summed) > self.tail - self.head + STACKING_COST:
                 return self.sum_anew()
             self.stack(self.tail)
+        return self.merge_stacks()
+
+    @cython.cfunc
+    @cython.final
+    @cython.inline
+    @cython.exceptval(check=False)
+    def merge_stacks(self) -> cython.pointer[State]:
+        state, back = cython.address(self.state), cython.address(self.back)
         while self.summed < self.tail:
             row = self.rows + self.summed
             add_row(back, back, row.y_true, row.y_pred, row.weight)
@@ -168,7 +175,6 @@ class Queue(Running):
         self.state.n_skipped = n_skipped
         if stacked:
             self.stack(self.head + stacked)
-            self.back.n_skipped = n_skipped
-            merge(cython.address(self.state), self.suffixes + stacked, cython.address(self.back))
+            self.merge_stacks()
         else:
             self.sum_anew()

@@ -68,6 +68,14 @@ def test_an_earlier_outage_does_not_hide_the_next(play, rate, within):
     assert statuses(play(s, [9 + within, 48])) == {"predictions stalled"}
 
 
+@pytest.mark.parametrize(("history", "days_ago", "rate"), [(6, 3, 20), (10, 7, 20), (17, 7, 1)])
+def test_a_silence_that_a_short_history_has_seen_once_is_not_ok(play, history, days_ago, rate):
+    s = service(rate=rate, history=history)
+    drop(s, s.between(8 - 24 * days_ago, 56 - 24 * days_ago) | s.between(9))
+    assert statuses(play(s, [8])) == {"ok"}
+    assert statuses(play(s, [13 if rate > 1 else 39, 48])) == {"not enough data"}
+
+
 @pytest.mark.parametrize("dead", ["stream", "deliveries"])
 def test_one_of_two_sources_of_labels_dies(play, dead):
     s = service("mixed", rate=40, history=14)

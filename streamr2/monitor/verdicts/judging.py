@@ -50,7 +50,7 @@ class Finding(NamedTuple):
 
 
 def _stall(status: Status, silence: Silence, hours: Hours) -> Finding:
-    if silence.may_be_weekend:
+    if silence.in_doubt:
         return Finding("not enough data")
     return Finding(status, since=hours.span.start + silence.start)
 
@@ -245,7 +245,7 @@ class Judging:
         if check.since:
             return Finding("degraded", check.cause, self._grid.bucket(check.since.timestamp()))
         silence = labels_silence(hours, deliveries, hours.place_of(self._model.arrivals_from))
-        if silence and not silence.may_be_weekend:
+        if silence and not silence.in_doubt:
             return _stall("labels stalled", silence, hours)
         if (
             reference

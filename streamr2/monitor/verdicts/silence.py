@@ -1,5 +1,6 @@
 """Whether far fewer predictions or labels have come than usual."""
 
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ FEWEST = 20  # that must have come in the earlier weeks, so that none coming is 
 SHORTEST = 2  # hours
 WEEKS = 8
 RARE = 4  # one week in so many may have had an outage or a holiday, which must not hide the next
+YOUNG_WEEKS = RARE - 1  # fewer cannot tell an earlier outage from a habit
 # A delivery may be a sixth of its interval late, up to this many hours; or that many early.
 LATENESS, MOST_GRACE = 6, 6
 # A thin stream is silent after twice its longest gap, once it has shown this many.
@@ -32,24 +34,32 @@ FRIDAY, SATURDAY = 4, 5
 class Silence(NamedTuple):
     start: int  # a place among the hours
     missed: float  # the fewest that would have come by now
-    may_be_weekend: bool = False
+    in_doubt: bool = False  # the history is too short to say whether it is usual
 
 
 def predictions_silence(hours: Hours, first: int) -> Silence | None:
-    counts, day = _arrivals(hours["predictions_came"], hours["predicted"], first), hours.day
-    if silence := _stream_silence(counts, day) or _silence(counts, day):
-        return _allowing_for_weekend(silence, counts, hours)
-    return _overdue(np.flatnonzero(counts), hours)
+    counts = _arrivals(hours["predictions_came"], hours["predicted"], first)
+    silences = [*_stream_silences(counts, hours.day), *_silences(counts, hours.day)]
+    overdue = _overdue(np.flatnonzero(counts), hours)
+    return _surest(silences, overdue, counts, hours)
 
 
 def labels_silence(hours: Hours, deliveries: Deliveries, first: int) -> Silence | None:
     """Only while there are predictions for them: a segment that has closed gets none."""
-    counts, delay = _arrivals(hours["labels_came"], hours.labelled, first), deliveries.usual_delay
-    for rule in (_stream_silence, _delivery_silence, _silence):
-        if silence := rule(counts, hours.day):
+    counts = _arrivals(hours["labels_came"], hours.labelled, first)
+    delay = deliveries.usual_delay
+    silences = []
+    for rule in (_stream_silences, _delivery_silences, _silences):
+        for silence in rule(counts, hours.day):
             due = deliveries.shortfall[max(0, silence.start - delay - 1) : len(hours) - delay]
             if due.sum() >= silence.missed / 2:
-                return _allowing_for_weekend(silence, counts, hours)
+                silences.append(silence)
+    return _surest(silences, _labels_overdue(counts, hours, deliveries, first), counts, hours)
+
+
+def _labels_overdue(
+    counts: Floats, hours: Hours, deliveries: Deliveries, first: int
+) -> Silence | None:
     if deliveries.stop <= first or deliveries.shortfall[deliveries.stop :].sum() < FEWEST / 2:
         return None
     # The wait for the first delivery is a gap too. `counts` lacks the labels of loaded history.
@@ -84,14 +94,29 @@ def _overdue(used: Integers, hours: Hours) -> Silence | None:
     return Silence(int(used[-1]) + 1, 1) if len(hours) - 2 - used[-1] >= longest else None
 
 
-def _allowing_for_weekend(silence: Silence, counts: Floats, hours: Hours) -> Silence:
+def _surest(
+    silences: Iterable[Silence], overdue: Silence | None, counts: Floats, hours: Hours
+) -> Silence | None:
+    found = [
+        silence._replace(in_doubt=True)
+        if _may_be_weekend(silence.start, counts, hours)
+        else silence
+        for silence in silences
+    ]
+    if overdue:
+        found.append(overdue)
+    return min(found, key=lambda silence: silence.in_doubt, default=None)
+
+
+def _may_be_weekend(start: int, counts: Floats, hours: Hours) -> bool:
     """Until a week has been seen, what stops for the night on a Friday may be back on Monday."""
-    start, day = silence.start, hours.day
+    day = hours.day
     stopped = hours.grid.start(hours.span.start + start) + timedelta(hours=MOST_GRACE)
-    return silence._replace(
-        may_be_weekend=start - int((counts > 0).argmax()) < 7 * day
+    night_before = counts[max(0, start - day) :][1 : 1 + STREAMING_HOURS]
+    return (
+        start - int((counts > 0).argmax()) < 7 * day
         and stopped.weekday() in (FRIDAY, SATURDAY)
-        and not counts[max(0, start - day) :][1 : 1 + STREAMING_HOURS].any()
+        and not night_before.any()
         and len(counts) - start <= 3 * day + MOST_GRACE
     )
 
@@ -103,40 +128,38 @@ def _streamed(counts: Floats) -> tuple[Floats, Floats]:
     return level, np.minimum(counts, FAR_FEWER * level + 1)
 
 
-def _delivery_silence(counts: Floats, day: int) -> Silence | None:
+def _delivery_silences(counts: Floats, day: int) -> Iterator[Silence]:
     """Deliveries that have stopped beside a stream that goes on."""
     born = int((counts > 0).argmax())
     counts, level, stream = (part[born:-STREAMING_HOURS] for part in (counts, *_streamed(counts)))
     delivered = counts - stream
     if (delivered >= FEWEST).sum() <= FEW_DELIVERIES or (level > 0).mean() <= STREAMING_SHARE:
-        return None
+        return
     # A small one, as after a holiday, counts too, if it is more than the stream's own noise.
     least = np.median(delivered[delivered >= FEWEST]) / FAR_FEWER
     start = int(np.flatnonzero(counts - level >= np.maximum(least, NOISE * level**0.5))[-1]) + 1
-    missed = _missed(delivered, start, day, MOST_GRACE * (day > 1))
-    return Silence(born + start, missed) if missed else None
+    yield from _missed(delivered, born, start, day, MOST_GRACE * (day > 1))
 
 
-def _stream_silence(counts: Floats, day: int) -> Silence | None:
+def _stream_silences(counts: Floats, day: int) -> Iterator[Silence]:
     """A stream that has died beside deliveries that go on, each of which looks like its return."""
-    born, (level, stream) = int((counts > 0).argmax()), _streamed(counts)
+    born = int((counts > 0).argmax())
+    level, stream = _streamed(counts)
     for alive in (level > 0, level * FAR_FEWER > np.quantile(level[born:], 0.9)):
         start = len(alive) - int(alive[::-1].argmax())
         delivered = min(part.sum() for part in np.split(counts - stream, [start]))
         if delivered < FEWEST or alive[born:start].mean() <= STREAMING_SHARE:
             continue
         # The level of the latest hours is not known yet.
-        if missed := _missed(stream[born:-STREAMING_HOURS], start - born, day, 0):
-            return Silence(start, missed)
-    return None
+        yield from _missed(stream[born:-STREAMING_HOURS], born, start - born, day, 0)
 
 
-def _silence(counts: Floats, day: int) -> Silence | None:
+def _silences(counts: Floats, day: int) -> Iterator[Silence]:
     used = np.flatnonzero(counts)
     if not len(used):
-        return None
+        return
     if used[-1] >= len(counts) - SHORTEST and counts[-SHORTEST:].max() * FAR_FEWER >= counts.max():
-        return None  # the usual case, told quickly
+        return  # the usual case, told quickly
     born, emptied = int(used[0]), int(used[-1]) + 1
     counts = counts[born:]
     period = 7 * day if len(counts) > 8 * day else day
@@ -147,18 +170,18 @@ def _silence(counts: Floats, day: int) -> Silence | None:
     alive = np.flatnonzero((counts > 0) & (counts * FAR_FEWER >= np.maximum(usual, average)))
     for start in (emptied - born, int(alive[-1]) + 1 if len(alive) else 0):
         early = start > 0 and counts[start - 1] > FAR_FEWER * usual[start - 1]
-        if missed := _missed(counts, start, day, MOST_GRACE * early * (day > 1)):
-            return Silence(born + start, missed)
+        yield from _missed(counts, born, start, day, MOST_GRACE if early and day > 1 else 0)
     if len(used) > FEWEST_GAPS and len(counts) >= 2 * day:
         quiet = born + len(counts) - 1 - emptied
-        if quiet >= max(SHORTEST, LONGER_GAP * _longest_usual_gap(used, day)):
-            return Silence(emptied, 1)
-    return None
+        gaps = np.sort(np.diff(used))[::-1]
+        if quiet >= max(SHORTEST, LONGER_GAP * _longest_usual_gap(gaps, day)):
+            yield Silence(emptied, 1)
+        elif gaps.sum() < YOUNG_WEEKS * 7 * day and quiet >= max(SHORTEST, LONGER_GAP * gaps[1]):
+            yield Silence(emptied, 1, in_doubt=True)
 
 
-def _longest_usual_gap(used: Integers, day: int) -> int:
-    """It passes over a rare few that were silences themselves."""
-    gaps = np.sort(np.diff(used))[::-1]
+def _longest_usual_gap(gaps: Integers, day: int) -> int:
+    """Of these, longest first. It passes over a rare few that were silences themselves."""
     for rare in range(WEEKS // RARE, 0, -1):
         is_rare = gaps.sum() >= max(RARE * gaps[:rare].sum(), (RARE * rare - 1) * 7 * day)
         if is_rare and gaps[rare - 1] > LONGER_GAP * gaps[rare]:
@@ -166,23 +189,38 @@ def _longest_usual_gap(used: Integers, day: int) -> int:
     return int(gaps[0])
 
 
-def _missed(counts: Floats, start: int, day: int, skipped: int) -> float:
-    """The fewest that earlier weeks had, over a span from `start` in which far fewer came now.
+def _missed(counts: Floats, born: int, start: int, day: int, skipped: int) -> Iterator[Silence]:
+    """Whether far fewer have come from `start` on than before. `counts` begin at the place `born`.
 
-    Any such span will do, so a stall stays one when it has lasted long enough to look usual.
+    Any span from there will do, so a stall stays one when it has lasted long enough to look usual.
     """
-    period = 7 * day if start >= 7 * day else day
-    starts = np.arange(start - period, -1, -period)[:WEEKS]
+    if not 2 * day <= start < len(counts) - SHORTEST:
+        return
+    week = 7 * day
+    came, past = _spans(counts, start, week if start >= week else day, skipped)
+    ordinary = past[(len(past) + 1) // RARE if start >= week else 0]
+    fewest = np.where(past * FAR_FEWER < ordinary, np.inf, past).min(0)
+    if missed := _first_far_fewer(came, fewest):
+        yield Silence(born + start, missed)
+    if start < YOUNG_WEEKS * week:
+        # The fewest may have been an outage, so ask the busier weeks; or days, beside a lone week.
+        came, past = _spans(counts, start, week if start >= 2 * week else day, skipped)
+        if missed := _first_far_fewer(came, past[3 * len(past) // 4]):
+            yield Silence(born + start, missed, in_doubt=True)
+
+
+def _spans(counts: Floats, start: int, period: int, skipped: int) -> tuple[Floats, Floats]:
+    """What came in ever longer spans from `start`; and in those of earlier periods, fewest first."""
+    starts = np.arange(start - period, -1, -period)[:WEEKS, None]
     lengths = np.arange(SHORTEST, min(len(counts) - start, period + MOST_GRACE + 1))
-    if len(starts) < (1 if period > day else 2) or not len(lengths):
-        return 0
     sums = np.append(0, counts.cumsum())
     due = np.minimum(lengths - np.minimum(lengths // LATENESS, MOST_GRACE), period)
-    past = np.sort(
-        sums[starts[:, None] + np.maximum(due, skipped)] - sums[starts[:, None] + skipped], 0
-    )
-    ordinary = past[(len(starts) + 1) // RARE if period > day else 0]
-    fewest = np.where(past * FAR_FEWER < ordinary, np.inf, past).min(0)
+    past = sums[starts + np.maximum(due, skipped)] - sums[starts + skipped]
     came = sums[start + lengths + 1] - sums[start]  # with the hour that is running
-    short = fewest[(fewest >= FEWEST) & (came * FAR_FEWER < fewest)]
+    return came, np.sort(past, 0)
+
+
+def _first_far_fewer(came: Floats, usual: Floats) -> float:
+    """What is usual in the first span in which far fewer came, or 0."""
+    short = usual[(usual >= FEWEST) & (came * FAR_FEWER < usual)]
     return float(short[0]) if len(short) else 0

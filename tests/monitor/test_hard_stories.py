@@ -84,6 +84,41 @@ def test_one_of_two_sources_of_labels_dies(play, dead):
     assert statuses(play(s, range(60, 24 * 16, 13))) == {"labels stalled"}
 
 
+@pytest.mark.parametrize(("labels", "share", "within"), [("streamed", 0.3, 2), ("nightly", 0.6, 3)])
+def test_a_lost_share_of_the_labels_is_a_stall_until_it_is_accepted(
+    play, path, labels, share, within
+):
+    s = service(labels, rate=10, history=15)
+    s.labelled[s.between(10) & (s.chance < share)] = np.inf
+    assert statuses(play(s, [9], step=3)) == {"ok"}
+    sr.Monitor(path, keep_states="9d").close()  # the usual share outlives its cells
+    stalls = play(s, range(10 + 24 * within, 24 * 20, 55), step=3)
+    assert statuses(stalls) == {"labels stalled"}
+    assert began(stalls[0]) == pytest.approx(10, abs=6)
+    with sr.Monitor(path) as monitor:
+        monitor.accept("eta")
+    assert statuses(play(s, [24 * 21, 24 * 29], step=3)) == {"ok"}
+
+
+def test_a_dead_source_of_labels_is_missed_after_it_has_left_the_history(play):
+    s = Service(Regime("mixed", rate=10, history=10), days=75)
+    s.labelled[s.between(10) & (s.slow < 0.2)] = np.inf
+    assert statuses(play(s, [24 * 30, 24 * 74], step=6)) == {"labels stalled"}
+
+
+def test_a_source_of_labels_comes_back(play):
+    s = service(rate=40, history=9)
+    s.labelled[s.between(10, 80) & (s.chance < 0.5)] = np.inf
+    assert [health.status for health in play(s, [79, 86])] == ["labels stalled", "ok"]
+
+
+def test_traffic_outgrows_a_fixed_number_of_labels(play):
+    s = service(rate=40, history=9)
+    drop(s, ~s.between(0) & (s.chance > 0.4))
+    s.labelled[s.chance > 0.4] = np.inf
+    assert statuses(play(s, range(5, 24 * 5, 17), step=3)) == {"ok"}
+
+
 def test_a_fault_in_the_slow_labels_shows_in_the_quietest_hours_too(play):
     s = trips(40, 80, seed=3)
     slow = s.rng.random(len(s.y)) < 0.15
@@ -123,6 +158,13 @@ def test_a_daily_forecast_that_stays_wrong_is_never_ok_once_it_is_plain(play):
     s = service("nightly", 1 / 24, 50, labelled=1, seed=1)
     s.p = np.where(s.between(0), s.y - 10 * s.error, s.p)
     assert "ok" not in statuses(play(s, range(24 * 6 + 4, 24 * 20, 24), step=12))
+
+
+@pytest.mark.parametrize(("bad_rows", "status"), [(1, "ok"), (2, "not enough data")])
+def test_two_large_errors_in_a_daily_forecast_are_not_ok(play, bad_rows, status):
+    s = service("nightly", 1 / 24, 50, labelled=1, seed=3)
+    s.y[s.between(48 - 24 * bad_rows, 48)] += 20
+    assert statuses(play(s, [52], step=12)) == {status}
 
 
 @pytest.mark.parametrize(("reopens", "then"), [(True, "ok"), (False, "predictions stalled")])

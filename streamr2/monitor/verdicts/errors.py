@@ -11,8 +11,29 @@ from streamr2.monitor.verdicts.hours import Hours
 from streamr2.monitor.verdicts.mix import Mix
 from streamr2.statistics.checks import Check, degraded_check, ok_check
 from streamr2.statistics.detection.history import History
-from streamr2.statistics.detection.schedule import schedule_for
+from streamr2.statistics.detection.schedule import FEW_ROWS_A_DAY, schedule_for
 from streamr2.statistics.detection.verdicts import FEWEST_ROWS, Sensitivity, bad_run
+
+# A large error and a gross one, in MAEs of a series' older half. Both are past this quantile of it.
+LARGE, GROSS, RARELY = 3, 5, 0.95
+
+
+def has_large_errors(hours: Hours, first: int) -> bool:
+    """Whether a thin series may have a fault that `check` needs more rows to be sure of."""
+    rows = hours["n"]
+    used = first + np.flatnonzero(rows[first:])
+    if len(used) < 2 * FEWEST_ROWS:
+        return False
+    days = (used[-1] + 1 - used[0]) / hours.day
+    if rows[used].sum() >= FEW_ROWS_A_DAY * days:
+        return False
+    maes = hours["sum_abs_residual"][used] / rows[used]
+    older, latest = maes[: len(maes) // 2], maes[-FEWEST_ROWS:]
+    rare = latest > np.quantile(older, RARELY)
+    large = rare & (latest > LARGE * older.mean())
+    gross = rare & (latest > GROSS * older.mean())
+    # One alone may be a wild label.
+    return bool(large[-2:].all() or gross.sum() >= 2 or large.sum() >= 3)
 
 
 class Errors:

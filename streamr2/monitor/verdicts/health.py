@@ -29,6 +29,7 @@ MEANINGS = {
     "missing labels": "the share of missing labels has jumped",
     "labels equal predictions": "labels have begun to equal the predictions",
 }
+DOUBT = "predictions or labels have paused, or a few errors are large, and that may not be usual"
 
 
 @public
@@ -49,11 +50,7 @@ class Health(NamedTuple):
             coverage = (
                 "no predictions" if math.isnan(self.coverage) else f"{self.coverage:.0%} labelled"
             )
-            verdict = (
-                self.check
-                if self.check.status == self.status
-                else f"{self.status}: predictions or labels have paused, and that may not be usual"
-            )
+            verdict = self.check if self.check.status == self.status else f"{self.status}: {DOUBT}"
             return f"{verdict} (window ending {label(self.end, '1m')} UTC, {coverage})"
         since = f" since {label(self.since, '1m')} UTC" if self.since else ""
         where = f", in {listed(self.segments)}" if self.segments else ""

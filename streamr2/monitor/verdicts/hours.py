@@ -14,6 +14,17 @@ RAISED = 1.2  # times the usual MAE
 OPAQUE = np.dtype((np.void, CELL.itemsize))  # NumPy moves records faster without their fields
 
 
+def largest_runs(excess: Floats) -> Floats:
+    """For each place, the largest sum of a run that ends there, or 0."""
+    sums = excess.cumsum()
+    return sums - np.minimum.accumulate(np.minimum(sums, 0))
+
+
+def start_of_last_run(excess: Floats) -> int:
+    """The place from which the sum to the end is largest."""
+    return len(excess) - 1 - int(excess[::-1].cumsum().argmax())
+
+
 class Hours:
     """`hours["predicted"]` has that field for each hour of `span`. The last is still running.
 
@@ -52,8 +63,7 @@ class Hours:
 
     def onset(self, usual_mae: float, excess: float) -> int:
         """The place at which the latest run began that holds much of so large an excess of |e|."""
-        gains = (self["sum_abs_residual"] - RAISED * usual_mae * self["n"]).cumsum()
-        heights = gains - np.minimum.accumulate(np.minimum(gains, 0))
+        heights = largest_runs(self["sum_abs_residual"] - RAISED * usual_mae * self["n"])
         peak = np.flatnonzero(heights >= min(heights.max(), excess / 4))[-1]
         start = int(np.append(-1, np.flatnonzero(heights[:peak] == 0))[-1]) + 1
         # Hours that were a little high by chance are no part of a gross fault that follows them.

@@ -13,9 +13,10 @@ from streamr2.monitor.ledger import Ledger
 from streamr2.monitor.segments import dimension_of
 from streamr2.monitor.series import Kind, Series
 from streamr2.monitor.verdicts.bad_data import Fault, bad_data
+from streamr2.monitor.verdicts.coverage import coverage_of, lost_labels
 from streamr2.monitor.verdicts.deliveries import Deliveries
 from streamr2.monitor.verdicts.drift import CHANCE, SEGMENTS_CHANCE, drift
-from streamr2.monitor.verdicts.errors import Errors
+from streamr2.monitor.verdicts.errors import Errors, has_large_errors
 from streamr2.monitor.verdicts.health import STATUSES, Health, Status
 from streamr2.monitor.verdicts.hours import Hours
 from streamr2.monitor.verdicts.mix import Dimension, Mix, Part
@@ -86,6 +87,8 @@ class Judging:
             hours.records["labels_came"] = hours.labelled
         if segment is None and self._model.reference:
             reference = Reference.from_json(self._model.reference)
+            if not reference.coverage or reference.coverage.start < self._model.arrivals_from:
+                reference = reference._replace(coverage=coverage_of(self._ledger, self._name, end))
         elif kind == Kind.HOURS:
             reference = reference_of(self._ledger, series, self._model.errors_from, end)
         return Part(hours, self._deliveries(hours), reference)
@@ -254,6 +257,10 @@ class Judging:
             and not hours.labelled.any()
         ):
             return Finding("labels stalled")  # for longer than is read
+        if reference and reference.coverage:
+            start = lost_labels(self._longest.hours, reference.coverage)
+            if start is not None:
+                return Finding("labels stalled", since=self._longest.hours.span[start])
         first = hours.place_of(self._model.errors_from)
         size, chance = mix.size if mix else 1, CHANCE if part is self._whole else SEGMENTS_CHANCE
         if reference and (drifted := drift(hours, deliveries.stop, first, reference, size, chance)):
@@ -263,7 +270,7 @@ class Judging:
             for name in ("predictions_came", "labels_came")
         ):
             return Finding("not enough data")
-        return Finding(check.status)
+        return Finding("not enough data" if has_large_errors(hours, first) else check.status)
 
     def _health(self, part: Part, check: Check, finding: Finding) -> Health:
         """Its metrics cover the last day or the last delivery, whichever is longer."""

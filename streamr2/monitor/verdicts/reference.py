@@ -12,6 +12,7 @@ from streamr2.kernel.metrics import mse_parts
 from streamr2.monitor.cells import states_of
 from streamr2.monitor.ledger import Ledger
 from streamr2.monitor.schema import start_of
+from streamr2.monitor.verdicts.coverage import Coverage, coverage_of
 from streamr2.statistics.detection.steps import ratio
 
 REFERENCE_DAYS, WEEK = 28, 7
@@ -29,13 +30,15 @@ class Reference(NamedTuple):
     mse_parts: list[float]
     # For each of FAULTS, its share on the median day: in the worst hour, and over the whole day.
     shares: list[list[float]]
+    coverage: Coverage | None  # of a whole model, once it has had a week of live labels
 
     def to_json(self) -> str:
         return json.dumps(self)
 
     @classmethod
     def from_json(cls, text: str) -> "Reference":
-        return cls(*json.loads(text))
+        stored = cls(*json.loads(text))
+        return stored._replace(coverage=stored.coverage and Coverage(*stored.coverage))
 
 
 def reference_of(ledger: Ledger, series: int, first: int, end: int) -> Reference | None:
@@ -73,7 +76,10 @@ def reference_of(ledger: Ledger, series: int, first: int, end: int) -> Reference
     )
     typical = snapshot(by_day[maes <= 2 * mae])
     parts = list(mse_parts(typical)) if typical.n else [0.0] * 3
-    return Reference(start, int(by_day["n"].sum()), mae, -_median(by_day["bias"]), parts, shares)
+    rows, mean_error = int(by_day["n"].sum()), -_median(by_day["bias"])
+    owner = ledger.catalogue.series[series]
+    coverage = None if owner.segment else coverage_of(ledger, owner.model, end)
+    return Reference(start, rows, mae, mean_error, parts, shares, coverage)
 
 
 def recent_days(age: float) -> int:

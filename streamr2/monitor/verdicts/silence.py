@@ -210,7 +210,7 @@ def _missed(counts: Floats, born: int, start: int, day: int, skipped: int) -> It
 
 
 def _spans(counts: Floats, start: int, period: int, skipped: int) -> tuple[Floats, Floats]:
-    """What came in ever longer spans from `start`; and in those of earlier periods, fewest first."""
+    """What came in ever longer spans from `start`, and in earlier periods' spans, fewest first."""
     starts = np.arange(start - period, -1, -period)[:WEEKS, None]
     lengths = np.arange(SHORTEST, min(len(counts) - start, period + MOST_GRACE + 1))
     sums = np.append(0, counts.cumsum())

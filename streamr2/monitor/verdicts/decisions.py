@@ -4,8 +4,8 @@ from streamr2.inputs.times import DAY
 from streamr2.monitor.databases.database import Transaction
 from streamr2.monitor.ledger import Ledger
 from streamr2.monitor.schema import Model
-from streamr2.monitor.series import Kind
 from streamr2.monitor.verdicts.judging import Judging
+from streamr2.monitor.verdicts.report import segments_of
 
 # What counts as "today's errors", unless they changed more lately. It is enough for a verdict.
 ACCEPTED_DAYS = 3
@@ -14,11 +14,7 @@ ACCEPTED_DAYS = 3
 def accept(transaction: Transaction, name: str, now: float) -> None:
     ledger = Ledger.up_to_date(transaction)
     model = _model(ledger, name)
-    segments = [
-        s.segment[0]
-        for s in ledger.catalogue.series
-        if (s.kind, s.model) == (Kind.HOURS, name) and s.segment
-    ]
+    segments = [s.segment[0] for s in segments_of(ledger, [name])]
     health = Judging(ledger, name, now, None).healths(segments)[None]
     since = int(health.since.timestamp()) if health.since else model.errors_from
     if health.status.endswith("stalled"):  # it is the traffic that has changed

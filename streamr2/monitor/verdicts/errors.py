@@ -14,6 +14,8 @@ from streamr2.statistics.detection.history import History
 from streamr2.statistics.detection.schedule import FEW_ROWS_A_DAY, schedule_for
 from streamr2.statistics.detection.verdicts import FEWEST_ROWS, Sensitivity, bad_run
 
+# Stricter than `check`'s own, since every hour is judged, and an alarm wakes someone and stays.
+USUAL = Sensitivity(alpha=0.0002)
 # A large error and a gross one, in MAEs of a series' older half. Both are past this quantile of it.
 LARGE, GROSS, RARELY = 3, 5, 0.95
 
@@ -43,23 +45,23 @@ class Errors:
         self, hours: Hours, deliveries: Deliveries, first: int, window: int | None
     ) -> None:
         """Errors count from the place `first` on. `window` is in hours."""
-        self.hours, self.deliveries, self.timeline = hours, deliveries, hours.timeline(first)
+        self.hours, self.deliveries, self.first = hours, deliveries, first
+        timeline = hours.timeline(first)
         end = hours.span.start + deliveries.stop
-        self.schedule = schedule = schedule_for(
-            self.timeline, end, None if window is None else f"{window * hours.grid.width}s"
-        )
+        duration = None if window is None else f"{window * hours.grid.width}s"
+        self.schedule = schedule = schedule_for(timeline, end, duration)
         self.stop = schedule.step_of(end)
         news = hours.span.start + first + np.flatnonzero(deliveries.news[first:])
         self.first_news = schedule.step_of(int(news[0])) if len(news) else self.stop - 1
-        self.history = History.of(
-            self.timeline, schedule, range(self.first_news - schedule.history, self.stop)
-        )
-        rows, start = self.history.steps.rows, self.history.span.start
-        before_news, newest = (
-            schedule.baselines(rows, start, range(s, s + 1))[0]
-            for s in (self.first_news, self.stop - 1)
-        )
+        steps = range(self.first_news - schedule.history, self.stop)
+        self.history = History.of(timeline, schedule, steps)
+        before_news = self._baseline_of(self.first_news)
+        newest = self._baseline_of(self.stop - 1)
         self.baseline = before_news if 2 * len(before_news) > len(newest) else newest
+
+    def _baseline_of(self, step: int) -> range:
+        rows, start = self.history.steps.rows, self.history.span.start
+        return self.schedule.baselines(rows, start, range(step, step + 1))[0]
 
     def by_step(self, values: Any) -> Any:
         """Hourly values summed over each step of the history."""
@@ -85,18 +87,18 @@ class Errors:
         window = range(min(self.first_news, self.stop - length), self.stop)
         now = snapshot(history.states_in(window))
         if judge is None or not judge.can_judge(now.n):
-            return Check(
-                "not enough data", None, math.nan, now, snapshot(history.states_in(self.baseline))
-            )
+            usual = snapshot(history.states_in(self.baseline))
+            return Check("not enough data", None, math.nan, now, usual)
         relative = judge.profile.relative(history.steps)
         scores = judge.scores(relative, self.by_step(self.deliveries.awaited), sizes_only)
-        detectable, news = judge.detectable_rise(now.n), self.by_step(self.deliveries.news) > 0
+        detectable = judge.detectable_rise(now.n)
+        news = self.by_step(self.deliveries.news) > 0
         alarms = np.flatnonzero((scores.value > 1) & news)
         # The newest alarm may only be the echo of an incident that is over.
-        for alarm in dict.fromkeys([*alarms[-1:], *alarms[np.argsort(scores.value[alarms])[-1:]]]):
-            run = bad_run(
-                judge.evidence(relative, scores, alarm)[: alarm + 1], scores.length[alarm]
-            )
+        strongest = alarms[np.argsort(scores.value[alarms])[-1:]]
+        for alarm in dict.fromkeys([*alarms[-1:], *strongest]):
+            evidence = judge.evidence(relative, scores, alarm)[: alarm + 1]
+            run = bad_run(evidence, scores.length[alarm])
             few_since = history.steps.rows[run.stop :].sum() < FEWEST_ROWS  # too few to show that
             if few_since or news[run.start : run.stop].any():
                 bad = span[run.start : run.stop]

@@ -47,9 +47,9 @@ class Health(NamedTuple):
 
     def __str__(self) -> str:
         if self.status not in ALARMS:
-            coverage = (
-                "no predictions" if math.isnan(self.coverage) else f"{self.coverage:.0%} labelled"
-            )
+            coverage = f"{self.coverage:.0%} labelled"
+            if math.isnan(self.coverage):
+                coverage = "no predictions"
             verdict = self.check if self.check.status == self.status else f"{self.status}: {DOUBT}"
             return f"{verdict} (window ending {label(self.end, '1m')} UTC, {coverage})"
         since = f" since {label(self.since, '1m')} UTC" if self.since else ""
@@ -62,4 +62,5 @@ class Health(NamedTuple):
         if self.status != "degraded":
             return MEANINGS[self.cause or self.status]
         change = f"MSE {self.check.baseline.mse:.3g} to {self.check.window.mse:.3g}"
-        return f"mostly {self.cause}; {'overall ' * bool(self.segments)}{change}"
+        overall = "overall " if self.segments else ""
+        return f"mostly {self.cause}; {overall}{change}"

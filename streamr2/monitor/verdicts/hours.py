@@ -16,7 +16,7 @@ OPAQUE = np.dtype((np.void, CELL.itemsize))  # NumPy moves records faster withou
 
 def largest_runs(excess: Floats) -> Floats:
     """For each place, the largest sum of a run that ends there, or 0."""
-    sums = excess.cumsum()
+    sums: Floats = excess.cumsum()
     return sums - np.minimum.accumulate(np.minimum(sums, 0))
 
 
@@ -32,7 +32,8 @@ class Hours:
     """
 
     def __init__(self, records: Records, grid: Grid, span: range) -> None:
-        self.grid, self.span, self.day = grid, span, max(1, DAY // grid.width)
+        self.grid, self.span = grid, span
+        self.day = max(1, DAY // grid.width)
         places = grid.buckets(start_of(records["place"])) - span.start
         inside = (places >= 0) & (places < len(span))
         self.records = np.zeros(len(span), CELL)

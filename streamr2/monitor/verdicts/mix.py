@@ -9,7 +9,7 @@ import numpy as np
 from streamr2.inputs.columns import Floats
 from streamr2.inputs.times import DAY
 from streamr2.monitor.verdicts.deliveries import Deliveries
-from streamr2.monitor.verdicts.hours import Hours
+from streamr2.monitor.verdicts.hours import Hours, start_of_last_run
 from streamr2.monitor.verdicts.reference import WEEK, Reference
 from streamr2.statistics.detection.steps import Steps, ratio
 
@@ -36,9 +36,8 @@ class Mix(NamedTuple):
     def taken_out(self, steps: Steps, by_step: Callable[[Floats], Floats]) -> Steps:
         rows = by_step(self.rows)
         size = np.where(rows > 0, ratio(by_step(self.rows * self.size), rows), 1)
-        mean_error = steps.mean_error - ratio(by_step(self.rows * self.mean_error), rows) * (
-            steps.rows > 0
-        )
+        shift = ratio(by_step(self.rows * self.mean_error), rows)
+        mean_error = steps.mean_error - np.where(steps.rows > 0, shift, 0)
         return steps._replace(
             mae=steps.mae / size, mse=steps.mse / size**2, mean_error=mean_error / size
         )
@@ -63,7 +62,8 @@ class Dimension:
         self._hardest = max([reference.mae, *(founder.mae for founder in self._founders.values())])
 
     def mix(self) -> Mix:
-        rows, founders = self._whole["n"], self._founders.values()
+        rows = self._whole["n"]
+        founders = self._founders.values()
         size, mean_error = np.zeros((2, len(rows)))
         if founders:
             levels = [(founder.mae, founder.mean_error) for founder in founders]
@@ -83,7 +83,7 @@ class Dimension:
         usual = np.dot(rows, [hours.mae(slice(first, began)) or self._hardest for hours in rest])
         if sum(rows) < FEWEST_WITNESSES:
             return False
-        return bool(sizes <= usual * max(FAR_WORSE, math.exp(CHANCE / math.sqrt(sum(rows)))))
+        return bool(sizes <= usual * _far_worse(sum(rows)))
 
     def worse_newcomers(self) -> dict[str, int]:
         """New segments, such as a version, that are far worse than any founder; and since when."""
@@ -92,16 +92,18 @@ class Dimension:
             news = deliveries.news
             if name in self._founders or not (rows := hours["n"][news].sum()):
                 continue
+            sizes = hours["sum_abs_residual"][news].sum()
             # Less the largest error that one row could have, which leaves out a wild label.
-            own = (
-                hours["sum_abs_residual"][news].sum() - math.sqrt(hours["sse"][news].sum())
-            ) / rows
-            sizes, counts = (
-                (self._whole[n][news] - hours[n][news]).sum() for n in ("sum_abs_residual", "n")
-            )
-            usual = max(self._hardest, float(ratio(sizes, counts)))
-            if own > usual * max(FAR_WORSE, math.exp(CHANCE / math.sqrt(rows))):
+            own = (sizes - math.sqrt(hours["sse"][news].sum())) / rows
+            others_sizes = self._whole["sum_abs_residual"][news].sum() - sizes
+            others_rows = self._whole["n"][news].sum() - rows
+            usual = max(self._hardest, float(ratio(others_sizes, others_rows)))
+            if own > usual * _far_worse(rows):
                 excess = hours["sum_abs_residual"] - hours["n"] * (own + usual) / 2
-                start = len(hours) - 1 - int(excess[::-1].cumsum().argmax())
-                found[name] = start
+                found[name] = start_of_last_run(excess)
         return found
+
+
+def _far_worse(rows: float) -> float:
+    """So many times the usual MAE are far worse, and no chance in these rows."""
+    return max(FAR_WORSE, math.exp(CHANCE / math.sqrt(rows)))

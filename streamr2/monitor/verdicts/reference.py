@@ -68,18 +68,16 @@ def reference_of(ledger: Ledger, series: int, first: int, end: int) -> Reference
         daily = ratio(np.bincount(day, records[fault]), np.bincount(day, counts[whole]))
         shares.append([_median(worst[kept]), _median(daily[kept])])
     maes = by_day["mae"]
-    # A fault that began in the second week must not become the reference.
-    mae = (
-        min(_median(maes), _median(maes[:WEEK]))
-        if by_day["n"][:WEEK].sum() >= STEADY_ROWS
-        else _median(maes)
-    )
+    mae = _median(maes)
+    if by_day["n"][:WEEK].sum() >= STEADY_ROWS:
+        # A fault that began in the second week must not become the reference.
+        mae = min(mae, _median(maes[:WEEK]))
     typical = snapshot(by_day[maes <= 2 * mae])
     parts = list(mse_parts(typical)) if typical.n else [0.0] * 3
-    rows, mean_error = int(by_day["n"].sum()), -_median(by_day["bias"])
+    mean_error = -_median(by_day["bias"])
     owner = ledger.catalogue.series[series]
     coverage = None if owner.segment else coverage_of(ledger, owner.model, end)
-    return Reference(start, rows, mae, mean_error, parts, shares, coverage)
+    return Reference(start, int(by_day["n"].sum()), mae, mean_error, parts, shares, coverage)
 
 
 def recent_days(age: float) -> int:
@@ -88,9 +86,7 @@ def recent_days(age: float) -> int:
 
 
 def _median(values: Floats) -> float:
+    if not len(values):
+        return 0.0
     ordered = np.sort(values)
-    return (
-        float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
-        if len(ordered)
-        else 0.0
-    )
+    return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2

@@ -1,5 +1,6 @@
 """The verdicts on all of a monitor's models and segments."""
 
+import math
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from streamr2.inputs.keys import natural
 from streamr2.inputs.text import html_table, label
 from streamr2.inputs.times import DAY, EPOCH
 from streamr2.monitor.ledger import Ledger
-from streamr2.monitor.series import Kind
+from streamr2.monitor.series import Kind, Series
 from streamr2.monitor.verdicts.health import ALARMS, Health
 from streamr2.monitor.verdicts.judging import Judging
 from streamr2.saving.pickled_names import public
@@ -42,12 +43,9 @@ class Report(NamedTuple):
             for (model, segment), health in self.health.items()
         ]
         lost = {"left out": self.omitted, "damaged": self.damaged, **self.counts._asdict()}
-        caption = "; ".join(
-            f"{n.replace('_', ' ')}: {count:,}" for n, count in lost.items() if count
-        )
-        return html_table(
-            map(list, zip(("model", "segment", "verdict"), *rows, strict=True)), caption
-        )
+        notes = [f"{name.replace('_', ' ')}: {count:,}" for name, count in lost.items() if count]
+        columns = zip(("model", "segment", "verdict"), *rows, strict=True)
+        return html_table(map(list, columns), "; ".join(notes))
 
 
 def needs_attention(report: Report) -> bool:
@@ -55,30 +53,31 @@ def needs_attention(report: Report) -> bool:
     return alarms or bool(report.recent_loss or report.damaged)
 
 
+def segments_of(ledger: Ledger, models: list[str]) -> list[Series]:
+    """The series of those models' segments that get a verdict."""
+    series = ledger.catalogue.series
+    return [s for s in series if s.kind == Kind.HOURS and s.segment and s.model in models]
+
+
+def _recent_rows(ledger: Ledger, series: Series, now: float) -> int:
+    records = ledger.records(ledger.catalogue.ids[series], int(now) - BUSIEST_OVER)
+    return int(records["predicted"].sum())
+
+
 def report(ledger: Ledger, now: float, window: Duration | None, most: int | None) -> Report:
     catalogue, settings = ledger.catalogue, ledger.settings
-    hours = (
-        None
-        if window is None
-        else -(-ledger.grid.count(window, "window") * ledger.grid.width // ledger.hour)
-    )
-    models = sorted(
-        (name for name in catalogue.model_names() if not catalogue.model(name).retired), key=natural
-    )
-    segments = [
-        s for s in catalogue.series if s.kind == Kind.HOURS and s.segment and s.model in models
-    ]
+    hours = None
+    if window is not None:
+        seconds = ledger.grid.count(window, "window") * ledger.grid.width
+        hours = math.ceil(seconds / ledger.hour)
+    models = [name for name in catalogue.model_names() if not catalogue.model(name).retired]
+    models.sort(key=natural)
+    segments = segments_of(ledger, models)
     wanted = len(models) + len(segments)
     if most is not None and wanted > most:
-        recent = (ledger.records(catalogue.ids[s], int(now) - BUSIEST_OVER) for s in segments)
-        rows = {
-            series: records["predicted"].sum()
-            for series, records in zip(segments, recent, strict=True)
-        }
-        models, segments = (
-            models[:most],
-            sorted(segments, key=lambda s: -rows[s])[: max(0, most - len(models))],
-        )
+        segments.sort(key=lambda series: -_recent_rows(ledger, series, now))
+        segments = segments[: max(0, most - len(models))]
+        models = models[:most]
     health: dict[tuple[str, str | None], Health] = {}
     for model in models:
         names = sorted((s.segment[0] for s in segments if s.model == model), key=natural)

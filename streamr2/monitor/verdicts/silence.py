@@ -1,6 +1,6 @@
 """Whether far fewer predictions or labels have come than usual."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -71,14 +71,14 @@ def is_unaccountably_quiet(counts: Floats, day: int) -> bool:
     """Nothing has come for long, and too little before to say whether that is usual."""
     used = np.flatnonzero(counts)
     quiet = len(counts) - 1 - used[-1] if len(used) else len(counts)
-    return len(used) <= FEWEST_GAPS and quiet > max(
-        UNKNOWN_DAYS * day, np.diff(used).max(initial=0)
-    )
+    longest = max(UNKNOWN_DAYS * day, np.diff(used).max(initial=0))
+    return len(used) <= FEWEST_GAPS and quiet > longest
 
 
 def _arrivals(came: Floats, by_own_time: Floats, first: int) -> Floats:
     """Loaded history has no arrivals. If they now stream in, it stands in by its own times."""
-    counts, used = came.copy(), np.flatnonzero(came)
+    counts = came.copy()
+    used = np.flatnonzero(came)
     if len(used) >= STREAMING_HOURS and 2 * len(used) > np.ptp(used):
         counts[: used[0] + 1] = by_own_time[: used[0] + 1]
     counts[:first] = 0
@@ -95,14 +95,12 @@ def _overdue(used: Integers, hours: Hours) -> Silence | None:
 
 
 def _surest(
-    silences: Iterable[Silence], overdue: Silence | None, counts: Floats, hours: Hours
+    silences: list[Silence], overdue: Silence | None, counts: Floats, hours: Hours
 ) -> Silence | None:
-    found = [
-        silence._replace(in_doubt=True)
-        if _may_be_weekend(silence.start, counts, hours)
-        else silence
-        for silence in silences
-    ]
+    found = []
+    for silence in silences:
+        in_doubt = silence.in_doubt or _may_be_weekend(silence.start, counts, hours)
+        found.append(silence._replace(in_doubt=in_doubt))
     if overdue:
         found.append(overdue)
     return min(found, key=lambda silence: silence.in_doubt, default=None)
@@ -138,7 +136,7 @@ def _delivery_silences(counts: Floats, day: int) -> Iterator[Silence]:
     # A small one, as after a holiday, counts too, if it is more than the stream's own noise.
     least = np.median(delivered[delivered >= FEWEST]) / FAR_FEWER
     start = int(np.flatnonzero(counts - level >= np.maximum(least, NOISE * level**0.5))[-1]) + 1
-    yield from _missed(delivered, born, start, day, MOST_GRACE * (day > 1))
+    yield from _missed(delivered, born, start, day, MOST_GRACE if day > 1 else 0)
 
 
 def _stream_silences(counts: Floats, day: int) -> Iterator[Silence]:

@@ -78,23 +78,25 @@ def lost_labels(hours: Hours, usual: Coverage) -> int | None:
     expected[:first] = 0
     surplus = hours.labelled - FULL * expected
     start = start_of_last_run(-surplus)
-    length, due = len(hours) - start, expected[start:].sum()
+    length = len(hours) - start
+    due = expected[start:].sum()
     if length <= hours.day or due < FEWEST:
         return None
-    predicted, found = hours["predicted"][start:].sum(), hours.labelled[start:].sum()
+    predicted = hours["predicted"][start:].sum()
+    found = hours.labelled[start:].sum()
 
     # However their delays are spread, the labels on their way are those of one mean delay.
     patience = _patience(hours, first)
     awaited = expected[-patience:].sum()
-    variance = max(
-        due * (1 - SHORT * due / predicted), (due * usual.daily_spread) ** 2 * hours.day / length
-    )
-    variance *= 1 + length / (usual.weeks * week)  # the usual share is an estimate too
+    of_rows = due * (1 - SHORT * due / predicted)
+    of_days = (due * usual.daily_spread) ** 2 * hours.day / length
+    # The usual share is an estimate too.
+    variance = max(of_rows, of_days) * (1 + length / (usual.weeks * week))
     by_chance = (1 - FULL) * due + CHANCE * math.sqrt(variance)
-    if due - found < max(FEWEST, (1 - SHORT) * due, awaited, by_chance):
+    is_short = due - found >= max(FEWEST, (1 - SHORT) * due, awaited, by_chance)
+    if not is_short or not _fewer_came(hours, start, due, usual):
         return None
-    if not _fewer_came(hours, start, due, usual):
-        return None
+
     regained = largest_runs(surplus[start:])[-patience - 1 :].max()
     variance_of_one = max(LEAST_VARIANCE, found / due * (1 - found / predicted))
     is_over = 2 * (FULL - found / due) * regained / variance_of_one > RECOVERY

@@ -1,6 +1,6 @@
 """Whether far fewer predictions or labels have come than usual."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ def predictions_silence(hours: Hours, first: int) -> Silence | None:
     counts = _arrivals(hours["predictions_came"], hours["predicted"], first)
     silences = [*_stream_silences(counts, hours.day), *_silences(counts, hours.day)]
     overdue = _overdue(np.flatnonzero(counts), hours)
-    return _surest(silences, overdue, counts, hours)
+    return _verdict(silences, overdue, counts, hours)
 
 
 def labels_silence(hours: Hours, deliveries: Deliveries, first: int) -> Silence | None:
@@ -50,11 +50,11 @@ def labels_silence(hours: Hours, deliveries: Deliveries, first: int) -> Silence 
     delay = deliveries.usual_delay
     silences = []
     for rule in (_stream_silences, _delivery_silences, _silences):
-        for silence in rule(counts, hours.day):
+        if silence := _surest(rule(counts, hours.day)):
             due = deliveries.shortfall[max(0, silence.start - delay - 1) : len(hours) - delay]
             if due.sum() >= silence.missed / 2:
                 silences.append(silence)
-    return _surest(silences, _labels_overdue(counts, hours, deliveries, first), counts, hours)
+    return _verdict(silences, _labels_overdue(counts, hours, deliveries, first), counts, hours)
 
 
 def _labels_overdue(
@@ -94,7 +94,12 @@ def _overdue(used: Integers, hours: Hours) -> Silence | None:
     return Silence(int(used[-1]) + 1, 1) if len(hours) - 2 - used[-1] >= longest else None
 
 
-def _surest(
+def _surest(silences: Iterable[Silence]) -> Silence | None:
+    """The first that is beyond doubt, or else the first."""
+    return min(silences, key=lambda silence: silence.in_doubt, default=None)
+
+
+def _verdict(
     silences: list[Silence], overdue: Silence | None, counts: Floats, hours: Hours
 ) -> Silence | None:
     found = []
@@ -103,7 +108,7 @@ def _surest(
         found.append(silence._replace(in_doubt=in_doubt))
     if overdue:
         found.append(overdue)
-    return min(found, key=lambda silence: silence.in_doubt, default=None)
+    return _surest(found)
 
 
 def _may_be_weekend(start: int, counts: Floats, hours: Hours) -> bool:

@@ -106,6 +106,13 @@ def test_a_dead_source_of_labels_is_missed_after_it_has_left_the_history(play):
     assert statuses(play(s, [24 * 30, 24 * 74], step=6)) == {"labels stalled"}
 
 
+def test_a_city_whose_labels_stop_is_named_though_the_whole_is_short(play):
+    s = service(rate=40, history=9)
+    s.labelled[s.between(10) & (s.segment["city"] == "rome")] = np.inf
+    (health,) = play(s, [72])
+    assert (health.status, health.segments) == ("labels stalled", ("city=rome",))
+
+
 def test_a_source_of_labels_comes_back(play):
     s = service(rate=40, history=9)
     s.labelled[s.between(10, 80) & (s.chance < 0.5)] = np.inf

@@ -119,6 +119,9 @@ class Judging:
         if (stall := self._stalled_predictions()) and stall.rank < finding.rank:
             finding = stall
         finding = with_segments(finding, found, blamed)
+        # After the segments, since a stall in one of them says more about a lost share.
+        if (stall := self._lost_share()) and stall.rank < finding.rank:
+            finding = stall
         if finding.status == "degraded":
             check = self._degraded(check, finding)
         return {None: self._health(self._whole, check, finding)} | healths
@@ -188,11 +191,14 @@ class Judging:
         has_old_rows = hours["predicted"][: len(hours) // 2].any()
         if reference and reference.rows and has_old_rows and not hours.labelled.any():
             return Finding("labels stalled")  # for longer than is read
-        if reference and reference.coverage:
-            start = lost_labels(self._longest.hours, reference.coverage)
-            if start is not None:
-                return Finding("labels stalled", since=self._longest.hours.span[start])
         return Finding("not enough data") if silence else None
+
+    def _lost_share(self) -> Finding | None:
+        hours, _, reference = self._longest
+        if not reference or not reference.coverage:
+            return None
+        start = lost_labels(hours, reference.coverage)
+        return None if start is None else Finding("labels stalled", since=hours.span[start])
 
     def _first_finding(self, part: Part, check: Check, mix: Mix | None = None) -> Finding:
         hours, deliveries, reference = part

@@ -30,7 +30,7 @@ class Reference(NamedTuple):
     mse_parts: list[float]
     # For each of FAULTS, its share on the median day: in the worst hour, and over the whole day.
     shares: list[list[float]]
-    coverage: Coverage | None  # of a whole model, once it has had a week of live labels
+    coverage: Coverage | None = None  # of a whole model, once it has had a week of live labels
 
     def to_json(self) -> str:
         return json.dumps(self)

@@ -1,4 +1,5 @@
 import os
+import signal
 from importlib import import_module
 
 import pytest
@@ -15,6 +16,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# A shell's background job ignores the interrupt, which some tests send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=builds.kernel_variants(), ids=lambda name: name.rpartition(".")[2])

@@ -101,12 +101,13 @@ class Queue(Running):
     @cython.exceptval(check=False)
     def sum_anew(self) -> cython.pointer[State]:
         state, n_skipped = cython.address(self.state), self.state.n_skipped
-        first: cython.pointer[Row] = self.rows + self.head
-        rows: Columns = Columns(
-            cython.address(first.y_true), cython.address(first.y_pred), cython.address(first.weight)
-        )
         clear(state)
-        add_rows(state, rows, self.tail - self.head, cython.sizeof(Row) // cython.sizeof(double))
+        if self.head < self.tail:  # or else there may be no memory to point into
+            first: cython.pointer[Row] = self.rows + self.head
+            y_true, y_pred = cython.address(first.y_true), cython.address(first.y_pred)
+            rows: Columns = Columns(y_true, y_pred, cython.address(first.weight))
+            step: Py_ssize_t = cython.sizeof(Row) // cython.sizeof(double)
+            add_rows(state, rows, self.tail - self.head, step)
         state.n_skipped, self.summed = n_skipped, self.tail
         return state
 

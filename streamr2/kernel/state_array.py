@@ -53,6 +53,8 @@ class StateArray:
     @staticmethod
     def over(words: object) -> StateArray:
         """The states that lie in a contiguous array of 64-bit numbers. They are not copied."""
+        if not words.size:
+            return StateArray(0)
         return cython.cast(StateArray, StateArray.__new__(StateArray)).point_at(
             words.reshape(-1).view(np.uint8)
         )

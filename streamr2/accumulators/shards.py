@@ -78,7 +78,8 @@ class Shards(Mergeable, saved_as="Shards"):
         return total
 
     def _in_order(self) -> dict[Key, Any]:
-        return dict(sorted(self._states.copy().items(), key=lambda item: natural(item[0])))
+        states = self._states.copy()
+        return {name: states[name] for name in sorted(states, key=natural)}
 
     def __iter__(self) -> Iterator[Key]:
         return iter(self._in_order())

@@ -77,7 +77,7 @@ def as_key(value: Any, name: str, row: int | None = None) -> Key:
 def natural(key: object) -> tuple[Any, ...]:
     """A sort key: numbers by value, then text with part-2 before part-10, times, and None."""
     if isinstance(key, datetime):
-        return 2, key.replace(tzinfo=key.tzinfo or UTC), repr(key)
+        return (2, key, True) if key.tzinfo else (2, key.replace(tzinfo=UTC), False)
     if isinstance(key, timedelta):
         return 0, key.total_seconds(), ""
     if key is None:

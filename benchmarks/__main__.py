@@ -30,15 +30,18 @@ SECTIONS = {
 }
 HEADER = "| work | streamr2 | peer | its time | ratio | goal |\n|---|--:|---|--:|--:|--:|\n"
 HEADLINES = re.compile(
-    r"^\| (?:`update`(?:, read `r2`)?|`update_many`, (?:30|2,000|100,000|1,000,000|40,000,000) rows"
+    r"^\| (?:`update`(?:, read `r2`)?|`update_many`, (?:30|2,000|100,000|10?,000,000) rows"
     r"|`Rolling\(1,000\)`.*?|.* integer keys|`Timeline.update_many`.* sorted rows"
     r"|`river.R2`.*?|`Errors`, 300,000.*?"
-    r"|`curve`, 2M rows, (?:window 1,000|cumulative)|`score`, 10M rows of \w+"
-    r"|Dask, 20M rows from Parquet|4M rows, 4 models.*?|Spark, 8M rows.*?|1M rows × 20.*?"
+    r"|`curve`, 2M rows, (?:window 1,000|cumulative)|`streamr2 score`, 10M rows of \w+"
+    r"|Dask, 20M rows from Parquet|`evaluate`, 4M.*?|Spark, 8M rows.*?|`LeastSquares`, 1M.*?"
     r"|`predict` and `label`.*?|a `buffered` call.*?) \|.*\n",
     re.MULTILINE,
 )
-PEERS = re.compile("river|NumPy|Polars|pandas|scikit|torch|stats|DuckDB$|MLlib|its column|SQLite")
+PEERS = re.compile(
+    "river|NumPy|Polars|pandas|scikit|torch|stats|DuckDB$|MLlib|its column|`groupBy`"
+    "|SQLite|PostgreSQL|`COPY`"
+)
 OTHER = "other races"
 KINDS = {
     "one row of": ("one row", "#009e73", -0.27),
@@ -81,14 +84,14 @@ def chart(sections: list[str]) -> None:
     names = list(dict.fromkeys(lines))
     figure = Figure(figsize=(9, 1.3 + 0.36 * len(names)), dpi=100, layout="constrained")
     axes = figure.subplots()
-    axes.axvspan(0.05, 1, color="#f2f2f2")
+    axes.axvspan(0.15, 1, color="#f2f2f2")
     axes.axvline(1, color="black", linewidth=0.8)
     for kind, (label, colour, shift) in KINDS.items():
         places = [names.index(line) + shift for line in lines[kinds == kind]]
         axes.scatter(values[kinds == kind], places, 22, colour, alpha=0.7, lw=0, label=label)
     axes.set_yticks(range(len(names)), names)
-    axes.set(xscale="log", xlim=(0.05, 80), ylim=(len(names) - 0.4, -0.6))
-    axes.set_xticks(ticks := [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50], [f"{tick}×" for tick in ticks])
+    axes.set(xscale="log", xlim=(0.15, 170), ylim=(len(names) - 0.4, -0.6))
+    axes.set_xticks(ticks := [0.2, 0.5, 1, 2, 5, 10, 20, 50, 100], [f"{tick}×" for tick in ticks])
     axes.set_xlabel("times as fast as the peer; each dot is a race, and in the grey we lose")
     axes.grid(axis="y", color="#dddddd")
     axes.set_axisbelow(True)

@@ -130,7 +130,7 @@ def run() -> None:
         with tempfile.TemporaryDirectory() as folder:
             tiny, small, large = (make_log(folder, rows, kind) for rows in (100, 10**7, 10**8))
             start_up, whole = (best_times(contenders(path)) for path in (tiny, small))
-            work = f"`score`, 10M rows of {kind}"
+            work = f"`streamr2 score`, 10M rows of {kind}"
             for peer, goal in (("pandas, scikit-learn", 2), ("Polars", None)):
                 report(work, whole["ours"], peer, whole[peer], goal)
             ours, scan = (whole[name] - start_up[name] for name in ("ours", "DuckDB"))
@@ -149,6 +149,6 @@ def run() -> None:
         {"help": running(*COMMAND, "--help"), "log": running(*COMMAND, "score", *example)}
     )
     figure("`streamr2 --help`", duration(times["help"]), "0.3 s")
-    figure("`score`, the example log", duration(times["log"]), "1 s")
+    figure("`streamr2 score`, the example log", duration(times["log"]), "1 s")
     sizes = {f"{rows:,} rows": varied(rows) for rows in (7777, 7_777_777)}
     grid("`score` against pandas", {job: {n: sizes[n][job] for n in sizes} for job in JOBS})

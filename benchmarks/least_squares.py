@@ -21,7 +21,7 @@ def run() -> None:
     rng = np.random.default_rng(0)
     x = rng.normal(size=(1_000_000, 20))
     y, with_ones = x.sum(axis=1) + rng.normal(size=len(x)), sm.add_constant(x)
-    work = "1M rows × 20 features, and `fit`"
+    work = "`LeastSquares`, 1M rows × 20 features, and `fit`"
     race(
         work,
         lambda: fed(x, y).fit(),

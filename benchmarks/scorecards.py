@@ -80,7 +80,7 @@ def on_spark() -> None:
 
 def run() -> None:
     daily = {"time": "day", "every": "1d"}
-    contest("4M rows, 4 models, 400 days", backtest(4), 4, ["day"], 2, **daily)
+    contest("`evaluate`, 4M rows, 4 models, 400 days", backtest(4), 4, ["day"], 2, **daily)
     contest("the same on 7,777 rows", backtest(4, 7777), 4, ["day"], None, **daily)
     contest("the same on 40M rows", backtest(4, 10 * ROWS), 4, ["day"], None, **daily)
     with tempfile.TemporaryDirectory() as folder:

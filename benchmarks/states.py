@@ -61,8 +61,9 @@ def works(n: int, folder: str) -> dict:
     """There is a key to each hundred rows, and a shard to each thousand."""
     y, p = sample(n)
     keys = np.arange(n) % (n // 100)
+    times = 300 * keys
     ys, ps = y.reshape(-1, 5), p.reshape(-1, 5)
-    groups, timeline = fed(sr.Grouped(), keys, y, p), fed(sr.Timeline(), 300 * keys, y, p)
+    groups, timeline = fed(sr.Grouped(), keys, y, p), fed(sr.Timeline(), times, y, p)
     parts = [sr.score(y[i : i + 3], p[i : i + 3]) for i in range(n // 1000)]
     sr.save(groups, path := f"{folder}/{n}.json")
 
@@ -77,7 +78,7 @@ def works(n: int, folder: str) -> dict:
         "`Rolling`": lambda: fed(sr.Rolling(n // 100), y, p).r2,
         "`Decaying`": lambda: fed(sr.Decaying(500), y, p),
         "`Grouped`": lambda: fed(sr.Grouped(), keys, y, p),
-        "`Timeline`": lambda: fed(sr.Timeline(), 300 * keys, y, p),
+        "`Timeline`": lambda: fed(sr.Timeline(), times, y, p),
         "`MultiOutput`": lambda: fed(sr.MultiOutput(), ys, ps),
         "`LeastSquares`": lambda: fed(sr.LeastSquares(range(5)), ys, ps[:, 0]),
         "`to_columns`": groups.to_columns,

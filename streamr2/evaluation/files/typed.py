@@ -150,7 +150,7 @@ def workbook_text(path: str, request: Request, wanted: list[str]) -> Iterator[by
         fault = "several sheets have the columns" if names else fault
         raise ValueError(f"{fault}; pass --sheet with one of {names or book.sheet_names}")
     sheet = book.get_sheet_by_name(names[0], load_merged_cells=False)
-    rows = sheet.iter_rows() if sheet.height else iter(())
+    rows: Iterator[Any] = sheet.iter_rows(preserve_errors=True) if sheet.height else iter(())
     while some := list(islice(rows, SHEET_ROWS)):
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in some)

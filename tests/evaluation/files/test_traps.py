@@ -115,6 +115,17 @@ def test_workbooks_and_feather(cli):
     assert cli.records("log.xlsx", "--sheet", "again")[0]["n"] == 3
 
 
+@pytest.mark.parametrize("error", ["#DIV/0!", "#REF!", "#VALUE!"])
+def test_a_failed_formula_is_no_missing_value(cli, error):
+    book = openpyxl.Workbook()
+    for row in [["y", "p", "note"], *PAIRS, [1, "#N/A", error], [2, error]]:
+        book.active.append(row)
+    book.save("log.xlsx")
+    assert error in refusal(cli, "log.xlsx")
+    (record,) = cli.records("log.xlsx", "--missing", error)
+    assert (record["n"], record["n_skipped"]) == (3, 2)
+
+
 def test_a_marker_is_read_as_its_column_is(cli):
     cli.write("log", 'y,p\n-9.999,1.5\n"-9,999",2.5\n"1,200.5",3.5\n')
     assert cli.records("log", "--missing=-9,999")[0]["n"] == 2

@@ -72,3 +72,21 @@ def test_the_log_stays_small_without_automatic_checkpoints(path):
         for i in range(12_000):
             monitor.predict(i, 1.0)
         assert os.path.getsize(f"{path}-wal") < 3 * sqlite.LOG_BYTES
+
+
+def test_batches_and_the_first_call_of_each_second_wait_for_the_disk(path, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: now)
+    now = 1.7e9
+    with sr.Monitor(path) as monitor:
+        connection = monitor._database._writer.connection
+        connection.executescript("""
+            create temp table commits (is_synced);
+            create temp trigger noted after insert on events begin
+                insert into commits select synchronous >= 2 from pragma_synchronous;
+            end""")
+        for now in (1.7e9, 1.7e9 + 0.5, 1.7e9 + 1):  # noqa: B007 (the clock reads it)
+            monitor.predict(1, 1.0)
+        monitor.label_many([1, 2], [1.0, 2.0])
+        monitor.label(1, 3.0)
+        synced = [is_synced for (is_synced,) in connection.execute("select * from commits")]
+    assert synced == [True, False, True, True, False]

@@ -91,6 +91,7 @@ class SQLite(Database):
         if not writable and not self.address.is_file():
             raise FileNotFoundError(f"{path}: no such file")
         self._log = f"{os.path.realpath(path)}-wal"
+        self._second_synced: int | None = None
         self._writer = SharedConnection(partial(_connect, self.address, "mode=rwc"))
         self._reader = SharedConnection(
             partial(_connect, self.address, "mode=rwc" if writable else "mode=ro")
@@ -120,10 +121,13 @@ class SQLite(Database):
         return whole
 
     def append(self, events: list[Row]) -> None:
-        if len(events) == 1:
+        # A wait for the disk takes ten single calls' time or more, so one in each second waits.
+        size, second, *_ = events[0]
+        if len(events) == size == 1 and second == self._second_synced:
             self._run(self._writer, sqlite3.Connection.execute, APPEND, events[0])
         else:
-            self._run(self._writer, _append_all, events)
+            self._run(self._writer, _synced, partial(_append_all, events))
+            self._second_synced = second
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         if self._writable:
@@ -149,7 +153,7 @@ class SQLite(Database):
                 self._reader.disconnect()
 
     def change(self, work: Callable[[Transaction], T], wait: bool = True) -> T:
-        result = self._run(self._writer, self._transaction("begin immediate", work))
+        result: T = self._run(self._writer, _synced, self._transaction("begin immediate", work))
         with suppress(OSError):  # the log keeps it all, and the next write will name the cause
             if os.path.getsize(self._log) > LOG_BYTES:
                 self._run(self._writer, self._checkpoint)
@@ -188,7 +192,15 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
     return connection
 
 
-def _append_all(connection: sqlite3.Connection, events: list[Row]) -> None:
+def _synced(connection: sqlite3.Connection, work: Callable[[sqlite3.Connection], T]) -> T:
+    """Its commit, and every earlier one, is on the disk when it returns."""
+    connection.execute("pragma synchronous = full")
+    result = work(connection)
+    connection.execute("pragma synchronous = normal")
+    return result
+
+
+def _append_all(events: list[Row], connection: sqlite3.Connection) -> None:
     connection.execute("begin immediate")
     connection.executemany(APPEND, events)
     connection.commit()

@@ -58,7 +58,7 @@ class Grouped(RowsByKey, Partition, Mapping[Any, Accumulator], saved_as="Grouped
         """
         columns = self._to_columns("key")
         keys = columns.pop("key")
-        lengths = {len(key) if type(key) is tuple else 0 for key in keys}
+        lengths = set(map(len, keys)) if all(type(key) is tuple for key in keys) else set()
         width = lengths.pop() if len(lengths) == 1 else 0
         if names is None:
             names = [f"key_{part}" for part in range(width)] or ["key"]
@@ -67,8 +67,10 @@ class Grouped(RowsByKey, Partition, Mapping[Any, Accumulator], saved_as="Grouped
             raise ValueError(f"{len(names)} names for keys of {max(1, width)} parts")
         if len({*names, *columns}) < len(names) + len(columns):
             raise ValueError(f"names must differ from each other, and from {', '.join(columns)}")
-        parts = zip(*keys, strict=True) if width else [keys] * len(names)
-        return {n: key_column(list(part)) for n, part in zip(names, parts, strict=True)} | columns
+        if not width:
+            return {name: keys.copy() for name in names} | columns
+        parts = (key_column(list(part)) for part in zip(*keys, strict=True))
+        return dict(zip(names, parts, strict=True)) | columns
 
     def _repr_html_(self) -> str:
         shown = list(islice(self.items(), MOST_SHOWN))

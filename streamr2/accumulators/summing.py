@@ -8,12 +8,14 @@ import numpy as np
 from streamr2.inputs.batch import Batch
 from streamr2.inputs.key_columns import Codes, Span
 from streamr2.kernel import builds
+from streamr2.kernel.piles import sum_in_piles
 from streamr2.kernel.runs import sum_by_code
 from streamr2.kernel.state_array import StateArray
 from streamr2.kernel.threads import CHUNK, ROWS_PER_THREAD, even_spans, in_threads, spans
 
 MOST_CONVERTERS = 2  # threads, since each holds converted copies
 MOST_PARTS = 16
+MOST_PILES = 256  # more would be too low to make good blocks
 # Each part has states of its own, so it needs this many rows to a group; a second, a quarter.
 ROWS_PER_GROUP = 128
 
@@ -55,6 +57,8 @@ def summarise_groups(batch: Batch, codes: Codes, groups: int) -> StateArray:
             yield codes[start:stop], *(c if c is None else np.ascontiguousarray(c) for c in columns)
 
     def summed(part: Span) -> StateArray:
+        if groups <= MOST_PILES and batch.length > ROWS_PER_GROUP * groups:
+            return sum_in_piles(chunks(part), groups, batch.omit, len(batch.columns) > 2)
         return sum_by_code(chunks(part), groups, batch.omit)
 
     shares = batch.length / (ROWS_PER_GROUP * max(1, groups))

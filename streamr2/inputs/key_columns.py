@@ -1,6 +1,7 @@
 """Turns a column of keys into its distinct keys and a code per row."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -47,7 +48,8 @@ def number_integers(
     for numbering, (start, stop) in zip(later, cuts[1:], strict=True):
         keys = numbering.keys()
         whole.encode(keys, mapping := np.empty(len(keys), np.int32))
-        recode(codes[start:stop], mapping)
+        pieces = [codes[a:b] for a, b in spans(start, stop, ROWS_PER_THREAD)]
+        in_threads(partial(recode, mapping=mapping), pieces, len(cuts))
     return whole.keys(), codes
 
 

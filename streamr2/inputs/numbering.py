@@ -4,11 +4,34 @@ import cython
 import numpy as np
 from cython import Py_ssize_t
 from cython.cimports.libc.stdint import int32_t, int64_t, uint64_t
-from cython.cimports.streamr2.kernel.runs import prefetch
+from cython.cimports.streamr2.kernel.cache import VALUES_AHEAD, prefetch
 
 from streamr2.inputs.keys import as_key
 
 Entry = cython.struct(key=int64_t, code_plus_one=int64_t)
+Table = cython.struct(entries=cython.pointer[Entry], bits=cython.int)  # 2**bits entries
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def home(table: Table, key: int64_t) -> uint64_t:
+    golden: uint64_t = 0x9E3779B97F4A7C15
+    mixed: uint64_t = cython.cast(uint64_t, key) * golden
+    return ((mixed ^ (mixed >> 32)) * golden) >> (64 - table.bits)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def find(table: Table, key: int64_t) -> cython.pointer[Entry]:
+    """The key's entry, or the free one where it belongs."""
+    i: uint64_t = home(table, key)
+    while table.entries[i].key != key and table.entries[i].code_plus_one:
+        i = (i + 1) & ((cython.cast(uint64_t, 1) << table.bits) - 1)
+    return table.entries + i
 
 
 @cython.final
@@ -17,8 +40,7 @@ class Numbering:
     """A hash table of 64-bit keys."""
 
     memory: int64_t[::1]
-    entries: cython.pointer[Entry]
-    bits: cython.int
+    table: Table
     count: Py_ssize_t
 
     def __cinit__(self):
@@ -27,48 +49,30 @@ class Numbering:
     @cython.cfunc
     def resize(self, bits: cython.int) -> cython.int:
         memory: int64_t[::1] = np.zeros(2 << bits, np.int64)
-        old, old_size = self.entries, 1 << self.bits if self.entries else 0
-        self.entries = cython.cast(cython.pointer[Entry], cython.address(memory[0]))
-        self.bits = bits
-        for i in range(old_size):
-            if old[i].code_plus_one:
-                self.find(old[i].key)[0] = old[i]
+        old: Table = self.table
+        self.table = Table(cython.cast(cython.pointer[Entry], cython.address(memory[0])), bits)
+        for i in range(1 << old.bits if old.entries else 0):
+            if old.entries[i].code_plus_one:
+                find(self.table, old.entries[i].key)[0] = old.entries[i]
         self.memory = memory
         return 0
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def home(self, key: int64_t) -> uint64_t:
-        golden: uint64_t = 0x9E3779B97F4A7C15
-        mixed: uint64_t = cython.cast(uint64_t, key) * golden
-        return ((mixed ^ (mixed >> 32)) * golden) >> (64 - self.bits)
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def find(self, key: int64_t) -> cython.pointer[Entry]:
-        """The key's entry, or the free one where it belongs."""
-        i: uint64_t = self.home(key)
-        while self.entries[i].key != key and self.entries[i].code_plus_one:
-            i = (i + 1) & ((cython.cast(uint64_t, 1) << self.bits) - 1)
-        return self.entries + i
 
     def encode(self, keys: cython.const[int64_t][:], codes: int32_t[::1]) -> None:
         with cython.nogil:
             for run in range((keys.shape[0] + RUN - 1) // RUN):
                 start, stop = run * RUN, min((run + 1) * RUN, keys.shape[0])
+                bits: cython.int = self.table.bits
                 # A small table is kept nearly empty, so that hardly a key is away from home.
-                room: Py_ssize_t = (1 << self.bits) // (16 if self.bits < CACHED_BITS else 2)
-                if self.count > min(room, (1 << self.bits) - 2 * RUN):
+                room: Py_ssize_t = (1 << bits) // (16 if bits < CACHED_BITS else 2)
+                if self.count > min(room, (1 << bits) - 2 * RUN):
                     with cython.gil:
-                        self.resize(self.bits + (2 if self.bits < LARGE_BITS else 1))
-                for i in range(start, stop if self.bits > CACHED_BITS else start):
-                    prefetch(self.entries + self.home(keys[i]))
+                        self.resize(bits + (2 if bits < LARGE_BITS else 1))
+                table: Table = self.table  # a copy, which can stay in registers
+                for i in range(start, stop if table.bits > CACHED_BITS else start):
+                    prefetch(table.entries + home(table, keys[i]))
                 for i in range(start, stop):
-                    entry = self.find(keys[i])
+                    prefetch(cython.address(keys[i]) + VALUES_AHEAD)
+                    entry = find(table, keys[i])
                     if not entry.code_plus_one:
                         self.count += 1
                         entry.key, entry.code_plus_one = keys[i], self.count
@@ -78,9 +82,10 @@ class Numbering:
         """In order of their codes."""
         array = np.empty(self.count, np.int64)
         keys: int64_t[::1] = array
-        for i in range(1 << self.bits):
-            if self.entries[i].code_plus_one:
-                keys[self.entries[i].code_plus_one - 1] = self.entries[i].key
+        for i in range(1 << self.table.bits):
+            entry: Entry = self.table.entries[i]
+            if entry.code_plus_one:
+                keys[entry.code_plus_one - 1] = entry.key
         return array
 
 

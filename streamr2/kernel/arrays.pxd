@@ -47,9 +47,6 @@ cdef class Array:
     cdef Py_ssize_t output_stride
     cdef bint is_float
     cdef char* at(self, Py_ssize_t row, Py_ssize_t output) noexcept nogil
-    cdef void copy(self, double* out, char* first, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t lines) noexcept nogil
-    cdef double* column(self, Py_ssize_t output, Span rows, double* scratch) noexcept nogil
-    cdef double* tile(self, Py_ssize_t output, Span rows, double* scratch) noexcept nogil
 
 
 cdef class Arrays:

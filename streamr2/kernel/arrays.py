@@ -3,32 +3,14 @@
 import sys
 
 import cython
-from cython import Py_ssize_t, bint, double, p_char, p_double, p_void
+from cython import Py_ssize_t, bint, p_char, p_void
 from cython.cimports.cpython.buffer import PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
-from cython.cimports.libc.stdint import int32_t, int64_t
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.streamr2.kernel.state import State, overflow
 from cython.cimports.streamr2.kernel.state_array import StateArray, empty_states
 from cython.cimports.streamr2.kernel.threads import share
 
 native = cython.declare(cython.char, ord("<") if sys.byteorder == "little" else ord(">"))
-Number = cython.fused_type(double, cython.float, int64_t, int32_t)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def widen(
-    out: p_double, values: cython.pointer[Number], stride: Py_ssize_t, count: Py_ssize_t
-) -> cython.void:
-    step: Py_ssize_t = stride // cython.cast(Py_ssize_t, cython.sizeof(values[0]))
-    if step == 1:  # on its own, so that it is vectorised
-        for i in range(count):
-            out[i] = values[i]
-    else:
-        for i in range(count):
-            out[i] = values[i * step]
 
 
 @cython.final
@@ -36,7 +18,7 @@ def widen(
 @cython.freelist(8)
 @cython.cclass
 class Array:
-    """A vector, or a matrix with a column per output, of a type that `copy` knows."""
+    """A vector, or a matrix with a column per output, of 32-bit or 64-bit numbers."""
 
     def __cinit__(self, values: object, ndim: cython.int):
         PyObject_GetBuffer(values, cython.address(self.view), PyBUF_RECORDS_RO)
@@ -62,45 +44,6 @@ class Array:
     def at(self, row: Py_ssize_t, output: Py_ssize_t) -> p_char:
         offset: Py_ssize_t = row * self.view.strides[0] + output * self.output_stride
         return cython.cast(p_char, self.view.buf) + offset
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def copy(
-        self, out: p_double, first: p_char, stride: Py_ssize_t, count: Py_ssize_t, lines: Py_ssize_t
-    ) -> cython.void:
-        """`count` values as doubles; and as many again from each further row, `lines` in all."""
-        for _ in range(lines):
-            if self.is_float and self.view.itemsize == 8:
-                widen(out, cython.cast(p_double, first), stride, count)
-            elif self.is_float:
-                widen(out, cython.cast(cython.p_float, first), stride, count)
-            elif self.view.itemsize == 8:
-                widen(out, cython.cast(cython.pointer[int64_t], first), stride, count)
-            else:
-                widen(out, cython.cast(cython.pointer[int32_t], first), stride, count)
-            out += count
-            first += self.view.strides[0]
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def column(self, output: Py_ssize_t, rows: Span, scratch: p_double) -> p_double:
-        first: p_char = self.at(rows.start, output)
-        if self.is_float and self.view.itemsize == self.view.strides[0] == 8:
-            return cython.cast(p_double, first)
-        self.copy(scratch, first, self.view.strides[0], rows.stop - rows.start, 1)
-        return scratch
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def tile(self, output: Py_ssize_t, rows: Span, scratch: p_double) -> p_double:
-        """LANES outputs, row by row."""
-        first: p_char = self.at(rows.start, output)
-        self.copy(scratch, first, self.output_stride, LANES, rows.stop - rows.start)
-        return scratch
 
 
 @cython.no_gc

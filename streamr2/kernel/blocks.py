@@ -1,9 +1,9 @@
 """Sums a block of values at a time, in vector registers. Built once per instruction set."""
 
 import cython
-from cython import Py_ssize_t, bint, double, p_double
+from cython import Py_ssize_t, bint, double, p_char, p_double
 from cython.cimports.libc.math import fabs, isfinite
-from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.stdint import int32_t, int64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.streamr2.kernel.arrays import (
     BLOCK,
@@ -12,12 +12,14 @@ from cython.cimports.streamr2.kernel.arrays import (
     LANES,
     TILE_ROWS,
     TWO_LANES,
+    Array,
     Arrays,
     Block,
     Lanes,
     Scratch,
     Span,
 )
+from cython.cimports.streamr2.kernel.cache import LINE_VALUES, VALUES_AHEAD, prefetch
 from cython.cimports.streamr2.kernel.state import (
     COUNTED,
     INVALID,
@@ -30,6 +32,8 @@ from cython.cimports.streamr2.kernel.state import (
     merge,
     settle,
 )
+
+Number = cython.fused_type(double, cython.float, int64_t, int32_t)
 
 
 @cython.cfunc
@@ -73,6 +77,9 @@ def sum_lanes(lanes: p_double, rows: Block, weighted: bint, centres: p_double) -
     start: Py_ssize_t = 0
     lane: Py_ssize_t
     while start + DEPTH * LANES <= rows.count:
+        for line in range(DEPTH * LANES // LINE_VALUES):
+            prefetch(rows.y_true + start + line * LINE_VALUES + VALUES_AHEAD)
+            prefetch(rows.y_pred + start + line * LINE_VALUES + VALUES_AHEAD)
         for lane in range(LANES):
             if centres:
                 rows.centre_true, rows.centre_pred = centres[lane], centres[LANES + lane]
@@ -239,6 +246,62 @@ def add_tile(totals: cython.pointer[State], tile: Block) -> cython.int:
     return left
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def widen(
+    out: p_double, values: cython.pointer[Number], stride: Py_ssize_t, count: Py_ssize_t
+) -> cython.void:
+    step: Py_ssize_t = stride // cython.cast(Py_ssize_t, cython.sizeof(values[0]))
+    if step == 1:  # on its own, so that it is vectorised
+        for i in range(count):
+            out[i] = values[i]
+    else:
+        for i in range(count):
+            out[i] = values[i * step]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def as_doubles(
+    array: Array, out: p_double, first: p_char, stride: Py_ssize_t, count: Py_ssize_t
+) -> cython.void:
+    if array.is_float and array.view.itemsize == 8:
+        widen(out, cython.cast(p_double, first), stride, count)
+    elif array.is_float:
+        widen(out, cython.cast(cython.p_float, first), stride, count)
+    elif array.view.itemsize == 8:
+        widen(out, cython.cast(cython.pointer[int64_t], first), stride, count)
+    else:
+        widen(out, cython.cast(cython.pointer[int32_t], first), stride, count)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def column_of(array: Array, output: Py_ssize_t, rows: Span, scratch: p_double) -> p_double:
+    first: p_char = array.at(rows.start, output)
+    if array.is_float and array.view.itemsize == array.view.strides[0] == 8:
+        return cython.cast(p_double, first)
+    as_doubles(array, scratch, first, array.view.strides[0], rows.stop - rows.start)
+    return scratch
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def tile_of(array: Array, output: Py_ssize_t, rows: Span, scratch: p_double) -> p_double:
+    """LANES outputs, row by row."""
+    first: p_char = array.at(rows.start, output)
+    for row in range(rows.stop - rows.start):
+        values: p_char = first + row * array.view.strides[0]
+        as_doubles(array, scratch + row * LANES, values, array.output_stride, LANES)
+    return scratch
+
+
 @cython.final
 @cython.no_gc
 @cython.cclass
@@ -267,16 +330,16 @@ class Rows(Arrays):
                 left: cython.int = -1
                 if use_tiles and width == LANES:
                     block.count = LANES * (some.stop - some.start)
-                    block.y_true = self.y_true.tile(first, some, scratch.y_true)
-                    block.y_pred = self.y_pred.tile(first, some, scratch.y_pred)
+                    block.y_true = tile_of(self.y_true, first, some, scratch.y_true)
+                    block.y_pred = tile_of(self.y_pred, first, some, scratch.y_pred)
                     left = add_tile(states + first, block)
                 for output in range(first, first + width):
                     if left >> (output - first) & 1:
                         block.count = some.stop - some.start
-                        block.y_true = self.y_true.column(output, some, scratch.y_true)
-                        block.y_pred = self.y_pred.column(output, some, scratch.y_pred)
+                        block.y_true = column_of(self.y_true, output, some, scratch.y_true)
+                        block.y_pred = column_of(self.y_pred, output, some, scratch.y_pred)
                         if self.weight is not None:
-                            block.weight = self.weight.column(0, some, scratch.weight)
+                            block.weight = column_of(self.weight, 0, some, scratch.weight)
                         if not add_block(states + output, block, scratch, self.omit):
                             return False
         return True

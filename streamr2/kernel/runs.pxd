@@ -1,8 +1,5 @@
 from streamr2.kernel.state cimport State, Sums
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
-
 cdef enum:
     # Plain sums round by their number of rows, and cancel by how far they outweigh their centre.
     # The product of the two stays below this many roundings, as in the block sums. A metric such as
@@ -13,7 +10,6 @@ cdef enum:
     FIRST_COUNT = 6
     MOST_COUNT = 64
     ROWS_AHEAD = 32
-    CACHE_LINE = 64
     GROUPS_IN_CACHE = 2048
 
 # Plain sums around a centre. There a mean is a sum of deviations.

@@ -10,6 +10,7 @@ from cython import Py_ssize_t, bint, double
 from cython.cimports.libc.math import fabs, isfinite, sqrt
 from cython.cimports.libc.stdint import int32_t
 from cython.cimports.libc.string import memset
+from cython.cimports.streamr2.kernel.cache import CACHE_LINE, prefetch
 from cython.cimports.streamr2.kernel.state import (
     COUNTED,
     MASKED,

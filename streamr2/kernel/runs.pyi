@@ -6,9 +6,6 @@ from numpy.typing import NDArray
 from streamr2.kernel.state_array import StateArray
 
 _Floats = NDArray[np.float64]
+_CodedRows = tuple[NDArray[np.int32], _Floats, _Floats, _Floats | None]
 
-def sum_by_code(
-    batches: Iterable[tuple[NDArray[np.int32], _Floats, _Floats, _Floats | None]],
-    groups: int,
-    omit: bool,
-) -> StateArray: ...
+def sum_by_code(batches: Iterable[_CodedRows], groups: int, omit: bool) -> StateArray: ...

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from oracle import assert_exact
 
 import streamr2 as sr
+from streamr2.accumulators import summing
 from streamr2.kernel import threads as threading
 
 
@@ -122,13 +123,41 @@ def test_threads_raise_the_first_item_s_error_and_can_be_interrupted():
     assert threading.in_threads(abs, [-1, 2, -3], 4) == [1, 2, 3]
 
 
+@pytest.fixture(params=["piles", "runs"])
+def each_grouping(request, monkeypatch):
+    monkeypatch.setattr(summing, "MOST_PILES", summing.MOST_PILES * (request.param == "piles"))
+
+
 @settings(max_examples=25)
 @given(rows=hostile.shaped_rows(0, 1500))
-def test_long_groups_equal_the_oracle(rows):
+def test_long_groups_equal_the_oracle(each_grouping, rows):
     groups = sr.Grouped()
     groups.update_many(np.arange(len(rows)) % 2, *hostile.columns(rows))
     for key, state in groups.items():
         assert_exact(state, rows[key::2])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("count", [1, 50, 256, 257])
+def test_uneven_groups_with_gaps_keep_their_own_rows(each_kernel, million, count, weighted):
+    rng = np.random.default_rng(count)
+    y, p = (column[:300_000].copy() for column in million)
+    keys = (count * rng.random(len(y)) ** 3).astype(int)
+    weight = rng.integers(3, size=len(y)) if weighted else np.ones(len(y), int)
+    p[rng.integers(len(y), size=999)] = np.nan
+    groups = sr.Grouped(nan_policy="omit")
+    groups.update_many(keys, y, p, weight if weighted else None)
+    assert len(groups) == count
+    for key in {0, count // 2, count - 1}:
+        own = (keys == key) & (weight > 0)
+        counted = own & ~np.isnan(p)
+        rows = tallied(*(column[counted].repeat(weight[counted]) for column in (y, p)))
+        assert_exact(groups[key], rows, n=int(counted.sum()))
+        assert groups[key].n_skipped == own.sum() - counted.sum()
+    before, y[-1] = groups.to_dict(), np.inf
+    with pytest.raises(ValueError, match=r"y_true\[299999\] is inf"):
+        groups.update_many(keys, y, p)
+    assert groups.to_dict() == before
 
 
 @settings(max_examples=25)
@@ -167,7 +196,7 @@ def test_a_child_forked_in_the_midst_of_shared_work_finishes_it():
 @pytest.mark.parametrize(
     ("first", "then"), [((0.96, 0.29), (0.84, 0.09)), ((0.41, 0.43), (0.44, 0.49))]
 )
-def test_a_step_between_two_levels_keeps_its_digits(first, then):
+def test_a_step_between_two_levels_keeps_its_digits(each_grouping, first, then):
     """Equal terms all round the same way, and explained variance multiplies that."""
     for before, after in [(6, 14), (20, 26), (79, 147), (79, 168), (141, 64), (400, 900)]:
         y, p = np.array([first] * before + [then] * after).T

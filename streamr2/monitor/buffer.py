@@ -58,19 +58,22 @@ class Buffer(Recorder):
                 raise BufferError(f"the buffer holds {self._count:,} rows and is full: {cause}")
             self._count += count
             self._waiting += events
-            # In an exit handler the main thread counts as ended, and no other is waited for.
-            unattended = _exited.is_set() or not threading.current_thread().is_alive()
-            if self._thread is None and not unattended:
-                # Python waits for a thread that is no daemon, at its exit and a worker's.
-                self._thread = threading.Thread(
-                    target=self._keep_writing, name="streamr2", daemon=False
-                )
-                try:
-                    self._thread.start()
-                except RuntimeError:  # Python is shutting down
-                    self._thread, unattended = None, True
-        if unattended:
+            is_attended = not _exited.is_set() and (self._thread or self._start_thread())
+        if not is_attended:
             self.flush()
+
+    def _start_thread(self) -> threading.Thread | None:
+        # In an exit handler the main thread counts as ended, and no other is waited for.
+        if threading.current_thread().is_alive():
+            # Python waits for a thread that is no daemon, at its exit and a worker's.
+            self._thread = threading.Thread(
+                target=self._keep_writing, name="streamr2", daemon=False
+            )
+            try:
+                self._thread.start()
+            except RuntimeError:  # Python is shutting down
+                self._thread = None
+        return self._thread
 
     def _write_some(self) -> int:
         """Writes the oldest events, and returns how many rows of them. Failure keeps them."""

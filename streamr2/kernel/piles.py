@@ -11,13 +11,13 @@ from cython.cimports.streamr2.kernel.state_array import StateArray, empty_states
 
 from streamr2.kernel import builds
 
-ROWS_IN_CACHE = 1 << 16  # for all piles together
+ROWS_IN_CACHE = 1 << 17  # for all piles together
 TALLEST = 2048
 
 
 def sum_in_piles(batches: object, groups: Py_ssize_t, omit: bint, weighted: bint) -> StateArray:
     """Each group's state, from contiguous codes and columns. A refusal names no row."""
-    height: Py_ssize_t = min(TALLEST, 1 << (ROWS_IN_CACHE // groups).bit_length() - 1)
+    height: Py_ssize_t = min(TALLEST, 1 << ((ROWS_IN_CACHE // groups).bit_length() - 1))
     step: Py_ssize_t = height + LINE_VALUES  # or their tops would meet in one set of the cache
     memory = np.empty((2 + weighted, groups * step))
     piled: Arrays = builds.blocks.Rows(memory[0], memory[1], memory[2] if weighted else None, omit)

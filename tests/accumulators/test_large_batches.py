@@ -138,7 +138,7 @@ def test_long_groups_equal_the_oracle(each_grouping, rows):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("count", [1, 50, 256, 257])
+@pytest.mark.parametrize("count", [1, 50, 512, 513])
 def test_uneven_groups_with_gaps_keep_their_own_rows(each_kernel, million, count, weighted):
     rng = np.random.default_rng(count)
     y, p = (column[:300_000].copy() for column in million)

@@ -15,7 +15,7 @@ from streamr2.kernel.threads import CHUNK, ROWS_PER_THREAD, even_spans, in_threa
 
 MOST_CONVERTERS = 2  # threads, since each holds converted copies
 MOST_PARTS = 16
-MOST_PILES = 512  # more would be too low to make good blocks
+MOST_PILES = 512  # for more to fit in the cache, each would be too small a block
 # Each part has states of its own, so it needs this many rows to a group; a second, a quarter.
 ROWS_PER_GROUP = 128
 

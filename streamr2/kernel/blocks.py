@@ -1,4 +1,4 @@
-"""Sums a block of values at a time, in vector registers. Built once per instruction set."""
+"""Takes a block of values through the vector registers to its sums. Built per instruction set."""
 
 import cython
 from cython import Py_ssize_t, bint, double, p_char, p_double
@@ -124,6 +124,8 @@ def find_centre(rows: cython.pointer[Block], step: Py_ssize_t) -> cython.void:
         total += weight
         true += weight * (rows.y_true[i] - rows.y_true[pivot])
         pred += weight * (rows.y_pred[i] - rows.y_pred[pivot])
+        prefetch(rows.y_true + rows.count + i)  # the next block will start with these
+        prefetch(rows.y_pred + rows.count + i)
         i += step
     rows.centre_true = rows.y_true[pivot] + true / total
     rows.centre_pred = rows.y_pred[pivot] + pred / total

@@ -4,4 +4,4 @@ cdef extern from *:
 cdef enum:
     CACHE_LINE = 64
     LINE_VALUES = 8  # of 64 bits
-    VALUES_AHEAD = 256  # in a stream from memory, which the processor alone fetches too late
+    VALUES_AHEAD = 768  # in a stream from memory, which the processor alone fetches too late

@@ -124,8 +124,9 @@ def find_centre(rows: cython.pointer[Block], step: Py_ssize_t) -> cython.void:
         total += weight
         true += weight * (rows.y_true[i] - rows.y_true[pivot])
         pred += weight * (rows.y_pred[i] - rows.y_pred[pivot])
-        prefetch(rows.y_true + rows.count + i)  # the next block will start with these
-        prefetch(rows.y_pred + rows.count + i)
+        if rows.count == BLOCK:  # the next block will start with these
+            prefetch(rows.y_true + BLOCK + i)
+            prefetch(rows.y_pred + BLOCK + i)
         i += step
     rows.centre_true = rows.y_true[pivot] + true / total
     rows.centre_pred = rows.y_pred[pivot] + pred / total

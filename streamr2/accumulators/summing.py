@@ -50,6 +50,7 @@ def summarise_batch(batch: Batch) -> StateArray:
 
 def summarise_groups(batch: Batch, codes: Codes, groups: int) -> StateArray:
     """One state for each code in range(groups)."""
+    shares = batch.length / (ROWS_PER_GROUP * max(1, groups))
 
     def chunks(part: Span) -> Iterator[Any]:
         for start, stop in spans(*part, CHUNK):
@@ -57,11 +58,10 @@ def summarise_groups(batch: Batch, codes: Codes, groups: int) -> StateArray:
             yield codes[start:stop], *(c if c is None else np.ascontiguousarray(c) for c in columns)
 
     def summed(part: Span) -> StateArray:
-        if groups <= MOST_PILES and batch.length > ROWS_PER_GROUP * groups:
+        if groups <= MOST_PILES and shares > 1:
             return sum_in_piles(chunks(part), groups, batch.omit, len(batch.columns) > 2)
         return sum_by_code(chunks(part), groups, batch.omit)
 
-    shares = batch.length / (ROWS_PER_GROUP * max(1, groups))
     count = int(min(MOST_PARTS, batch.length // ROWS_PER_THREAD, max(shares, min(2, 4 * shares))))
     count = 1 << max(0, count.bit_length() - 1)  # so that threads get as many each
     try:

@@ -120,13 +120,17 @@ class SQLite(Database):
 
         return whole
 
+    def _write(self, work: Callable[[Transaction], T]) -> T:
+        whole = self._transaction("begin immediate", work)
+        return self._run(self._writer, lambda connection: _synced(connection, whole))
+
     def append(self, events: list[Row]) -> None:
         # A wait for the disk takes ten single calls' time or more, so one in each second waits.
         size, second, *_ = events[0]
         if len(events) == size == 1 and second == self._second_synced:
             self._run(self._writer, sqlite3.Connection.execute, APPEND, events[0])
         else:
-            self._run(self._writer, _synced, partial(_append_all, events))
+            self._write(lambda transaction: [transaction.query(APPEND, *row) for row in events])
             self._second_synced = second
 
     def read(self, work: Callable[[Transaction], T]) -> T:
@@ -153,7 +157,7 @@ class SQLite(Database):
                 self._reader.disconnect()
 
     def change(self, work: Callable[[Transaction], T], wait: bool = True) -> T:
-        result: T = self._run(self._writer, _synced, self._transaction("begin immediate", work))
+        result = self._write(work)
         with suppress(OSError):  # the log keeps it all, and the next write will name the cause
             if os.path.getsize(self._log) > LOG_BYTES:
                 self._run(self._writer, self._checkpoint)
@@ -198,12 +202,6 @@ def _synced(connection: sqlite3.Connection, work: Callable[[sqlite3.Connection],
     result = work(connection)
     connection.execute("pragma synchronous = normal")
     return result
-
-
-def _append_all(events: list[Row], connection: sqlite3.Connection) -> None:
-    connection.execute("begin immediate")
-    connection.executemany(APPEND, events)
-    connection.commit()
 
 
 def _use_log(connection: sqlite3.Connection) -> None:

@@ -14,6 +14,7 @@ LAYERS = [
     ["kernel"],
     ["inputs"],
     ["saving"],
+    ["files"],
     ["accumulators"],
     ["least_squares"],
     ["statistics"],
@@ -27,14 +28,14 @@ LAYERS = [
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 # NumPy and Cython may stand anywhere.
 PLACES = {
-    "isal": ["evaluation/files"],
-    "python_calamine": ["evaluation/files/typed"],
+    "isal": ["files"],
+    "python_calamine": ["files/typed"],
     "matplotlib": ["evaluation/figure", "evaluation/scorecard", "plot"],
     "pandas": ["inputs/libraries/pandas"],
     "polars": ["inputs/libraries/polars"],
     "prometheus_client": ["prometheus", "cli"],
     "psycopg": ["monitor/databases/postgresql"],
-    "pyarrow": ["inputs/libraries/arrow", "evaluation/engines", "evaluation/files", "cli/records"],
+    "pyarrow": ["inputs/libraries/arrow", "evaluation/engines", "files", "cli/records"],
     "rich": ["cli", "evaluation/progress"],
     "river": ["river"],
     "torch": ["torch"],

@@ -5,8 +5,8 @@ from pathlib import Path, PurePath
 
 from streamr2.accumulators.shards import Shards, shard_states
 from streamr2.cli.usage import print_notes
-from streamr2.evaluation.files.sources import expand
 from streamr2.evaluation.scorecard import Scorecard, sums_of
+from streamr2.files.sources import expand
 from streamr2.inputs.keys import Key
 from streamr2.kernel.state_array import StateArray
 from streamr2.saving.files import load

@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand, TyperGroup
 
-from streamr2.evaluation.files.request import Request
+from streamr2.files.request import Request
 from streamr2.inputs.text import printable
 
 MOST_NOTES = 10

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamr2.evaluation.engines.paths import BATCH, with_progress
-from streamr2.evaluation.files.file_reader import Rows
-from streamr2.evaluation.files.reader import Reader, gathered
-from streamr2.evaluation.files.request import Request
-from streamr2.evaluation.files.sources import find_sources
+from streamr2.files.file_reader import Rows
+from streamr2.files.reader import Reader, gathered
+from streamr2.files.request import Request
+from streamr2.files.sources import find_sources
 from streamr2.inputs.columns import Mask
 from streamr2.monitor.events import numbered
 from streamr2.monitor.ledger import Ledger

@@ -9,7 +9,6 @@ from streamr2.inputs.extras import require
 from streamr2.inputs.libraries import adapter_for, library_of
 
 STREAM_ROWS = 1 << 18
-MOST_BATCHES = 1000  # joined at once
 
 
 def score_table(table: Any, job: Job) -> Any:
@@ -52,16 +51,8 @@ def _score_stream(stream: Any, job: Job) -> Any:
     return job.score(gathered(batch.select(names) for batch in stream))
 
 
-def gathered(batches: Iterable[Any], most: int = STREAM_ROWS) -> Iterator[Any]:
-    """Small Arrow batches joined into tables, so that each pays for its groups less often."""
-    from pyarrow import Table
+def gathered(batches: Iterable[Any]) -> Iterator[Any]:
+    """Join small Arrow batches, so that each pays for its groups less often."""
+    from streamr2.inputs.libraries.arrow import joined_batches
 
-    held, rows = [], 0
-    for batch in batches:
-        held.append(batch)
-        rows += len(batch)
-        if rows >= most or len(held) >= MOST_BATCHES:
-            yield Table.from_batches(held)
-            held, rows = [], 0
-    if held:
-        yield Table.from_batches(held)
+    return joined_batches(batches, STREAM_ROWS)

@@ -8,15 +8,15 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from streamr2.evaluation.files.file_reader import Rows
-from streamr2.evaluation.files.reader import Reader, gathered
-from streamr2.evaluation.files.request import Request
-from streamr2.evaluation.files.sources import Source, find_sources
 from streamr2.evaluation.job import Job
 from streamr2.evaluation.options import LogBatch, Options
 from streamr2.evaluation.progress import Progress
 from streamr2.evaluation.sample import Sample
 from streamr2.evaluation.scorecard import Scorecard
+from streamr2.files.file_reader import Rows
+from streamr2.files.reader import Reader, gathered
+from streamr2.files.request import Request
+from streamr2.files.sources import Source, find_sources
 from streamr2.kernel.limits import OVERFLOW
 
 # Rows that are summed together. A batch pays for each of its cells, so more cells want more rows.
@@ -53,7 +53,7 @@ def score_files(
         reader = Reader(sources, request._replace(keys=(*request.keys, *on)), notes)
         batches = ((numbers[source.path], rows) for source, rows in with_progress(reader, cleanup))
         if actuals:
-            from streamr2.evaluation.files.actuals import with_actuals
+            from streamr2.files.actuals import with_actuals
 
             wanted = request._replace(numbers=[options.true], weight=None, time=None, keys=on)
             truth = Reader(find_sources([actuals[0]], cleanup, notes), wanted, notes)

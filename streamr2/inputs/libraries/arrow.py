@@ -1,5 +1,6 @@
 """Arrow's arrays, chunked arrays, tables and record batches."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from streamr2.inputs.libraries.adapter import Adapter, Factorized
 
 PLAIN_TYPE_IDS = {kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.int32())}
 VECTORS, TABLES = (pa.Array, pa.ChunkedArray), (pa.Table, pa.RecordBatch)
+MOST_BATCHES = 1000  # that are joined into one table
 
 
 class Arrow(Adapter):
@@ -67,6 +69,19 @@ def _values_at(dictionary: Any, used: NDArray[np.int64]) -> list[Any]:
     if len(dictionary) > 8 * len(used):  # `take` would do, but not for Polars' string views
         return [dictionary[i].as_py() for i in used.tolist()]
     return list(map(dictionary.to_pylist().__getitem__, used.tolist()))
+
+
+def joined_batches(batches: Iterable[Any], rows: int) -> Iterator[Any]:
+    """Join record batches into tables of at least so many rows."""
+    held, count = [], 0
+    for batch in batches:
+        held.append(batch)
+        count += len(batch)
+        if count >= rows or len(held) >= MOST_BATCHES:
+            yield pa.Table.from_batches(held)
+            held, count = [], 0
+    if held:
+        yield pa.Table.from_batches(held)
 
 
 ADAPTER = Arrow()

@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamr2.evaluation.files import numbers, stamps
-from streamr2.evaluation.files.delimited import Delimited
-from streamr2.evaluation.files.json_records import START, JSONRecords
-from streamr2.evaluation.files.numbers import Style, is_text
-from streamr2.evaluation.files.request import Format, Request, folded, matches, place_of
-from streamr2.evaluation.files.sources import Source, check_no_table_format
-from streamr2.evaluation.files.typed import PERIOD_FIELDS, Feather, Parquet, workbook_text
+from streamr2.files import numbers, stamps
+from streamr2.files.delimited import Delimited
+from streamr2.files.json_records import START, JSONRecords
+from streamr2.files.numbers import Style, is_text
+from streamr2.files.request import Format, Request, folded, matches, place_of
+from streamr2.files.sources import Source, check_no_table_format
+from streamr2.files.typed import PERIOD_FIELDS, Feather, Parquet, workbook_text
 from streamr2.inputs.columns import Floats
 from streamr2.inputs.times import DAY, EARLIEST, LATEST, column_seconds
 from streamr2.inputs.zones import as_zone, on_clock

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import feather
 
-from streamr2.evaluation.files import actuals, sources
+from streamr2.files import actuals, sources
 
 CLEAN = "y,p\n1,2\n3,5\n7,13\n"  # three rows with a bias of 3
 PAIRS = [(1, 2), (3, 5), (7, 13)]

@@ -4,7 +4,7 @@ import re
 from itertools import accumulate
 from typing import NamedTuple
 
-from streamr2.evaluation.files.request import Request, folded, matches
+from streamr2.files.request import Request, folded, matches
 
 HEAD_LINES = 1000  # the header must stand within these
 SEPARATORS = (",", ";", "\t", "|", " ")

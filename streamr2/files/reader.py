@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 from isal import isal_zlib
 
-from streamr2.evaluation.files import stamps
-from streamr2.evaluation.files.file_reader import SMALL_FILE, FileReader, Rows, open_format
-from streamr2.evaluation.files.request import Request
-from streamr2.evaluation.files.sources import Source
+from streamr2.files import stamps
+from streamr2.files.file_reader import SMALL_FILE, FileReader, Rows, open_format
+from streamr2.files.request import Request
+from streamr2.files.sources import Source
 from streamr2.kernel.threads import thread_limit
 
 T = TypeVar("T")

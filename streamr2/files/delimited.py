@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from streamr2.evaluation.files.header import NUMBER, fields_at, find_header, holds_numbers
-from streamr2.evaluation.files.numbers import MISSING_AS_WRITTEN
-from streamr2.evaluation.files.request import Format, Request, matches
+from streamr2.files.header import NUMBER, fields_at, find_header, holds_numbers
+from streamr2.files.numbers import MISSING_AS_WRITTEN
+from streamr2.files.request import Format, Request, matches
 from streamr2.inputs.columns import Mask
 
 LONGEST_RECORD = 64 << 20

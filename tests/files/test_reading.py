@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamr2 as sr
-from streamr2.evaluation.files import sources
+from streamr2.files import sources
 
 Y, P = [1200.5, 4, 5.125, -7], [1100.25, 4, 4.5, -8]
 CLEAN = "y,p\n1200.5,1100.25\n4,4\n5.125,4.5\n-7,-8\n"

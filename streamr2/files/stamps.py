@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamr2.evaluation.files.numbers import UNREADABLE, Style, from_text
+from streamr2.files.numbers import UNREADABLE, Style, from_text
 from streamr2.inputs.columns import Floats, as_floats
 from streamr2.inputs.times import DAY, EPOCH, HOUR, datetime_seconds
 from streamr2.inputs.zones import as_zone

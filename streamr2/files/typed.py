@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamr2.evaluation.files.header import HEAD_LINES
-from streamr2.evaluation.files.request import Format, Request, matches
+from streamr2.files.header import HEAD_LINES
+from streamr2.files.request import Format, Request, matches
 
 BLOCK_ROWS, BLOCKS_AHEAD = 1 << 17, 4
 SHEET_ROWS = 20_000  # that are turned into text at once

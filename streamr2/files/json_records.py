@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
-from streamr2.evaluation.files.delimited import LONGEST_RECORD, Block, count_lines, whole_lines
-from streamr2.evaluation.files.request import Format, matches
+from streamr2.files.delimited import LONGEST_RECORD, Block, count_lines, whole_lines
+from streamr2.files.request import Format, matches
 
 START = re.compile(rb'(?:\xef\xbb\xbf)?((?:\s*(?:#|//).*\n)*)\s*(\[\s*(?:\{|\]|\Z)|\{\s*["}])')
 BLOCK_RECORDS, RECORDS_PER_LOOK = 20_000, 100

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamr2.evaluation.engines.frames import gathered as gathered_tables
-from streamr2.evaluation.files.file_reader import Rows
-from streamr2.evaluation.files.reader import gathered
+from streamr2.files.file_reader import Rows
+from streamr2.files.reader import gathered
 from streamr2.inputs.columns import Integers
 from streamr2.inputs.key_columns import ByCode
+from streamr2.inputs.libraries.arrow import joined_batches
 
 SHARE_ROWS = 1 << 19  # actual values that are in memory at once
 BATCH_ROWS = 1 << 18
@@ -95,6 +95,6 @@ def _match(known: pa.Table, asked: Iterator[pa.RecordBatch], found: Shelves, on:
     ids = known["id"].combine_chunks()
     for repeat in np.flatnonzero(pc.index_in(ids, ids).to_numpy() != np.arange(len(ids)))[:1]:
         raise ValueError(f"--actuals has the {on} {ids[repeat].as_py()!r} more than once")
-    for rows in gathered_tables(asked, SHARE_ROWS):
+    for rows in joined_batches(asked, SHARE_ROWS):
         y_true = known["y"].take(pc.index_in(rows["id"], ids))
         found.spread(rows["batch"].to_numpy(), row=rows["row"], y=y_true.fill_null(np.nan))

@@ -6,7 +6,7 @@ from streams import DAY, HOUR, stream
 import streamr2 as sr
 from streamr2.evaluation import verdicts
 from streamr2.evaluation.engines import paths
-from streamr2.evaluation.files import sources
+from streamr2.files import sources
 from streamr2.plot import plot
 
 TIMES, Y, P = stream(np.random.default_rng(1), "normal", 60, "plain", 6)

@@ -2,6 +2,7 @@ import copy
 import math
 import pickle
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import hostile
 import numpy as np
@@ -185,3 +186,48 @@ def test_progressive_validation_reports_each_window():
 def test_a_row_that_was_never_added_cannot_be_reverted():
     with pytest.raises(ValueError, match="does not hold"):
         fed(R2()).revert(40, 0)
+
+
+def frozen(version):
+    samples = Path(__file__).with_name("saving") / "samples"
+    return pickle.loads((samples / f"v{version}_river_metrics.pickle").read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("name", "held", "value"),
+    [
+        ("plain", ROWS, 121 / 131),
+        ("adjusted", ROWS, 343 / 393),
+        ("window", ROWS[3:], 1),
+        ("mape", ROWS, 100 * (1 / 2 + 1 / 5 + 1 / 7 + 1 / 9 + 1 / 12) / 6),
+        ("smape_window", ROWS[3:], 200 * (1 / 15 + 1 / 17 + 1 / 23) / 3),
+        ("rmsle_rolling", ROWS[3:], math.hypot(*map(math.log, (8 / 9, 10 / 9, 13 / 12))) / 3**0.5),
+        ("rolling", ROWS[3:], 29 / 38),
+        ("diverged", ROWS[3:], 1),
+        ("refused", ROWS[3:], 1),
+    ],
+)
+def test_a_metric_pickled_by_0_2_0_after_four_rows_carries_on(name, held, value):
+    metric = frozen(2)[name]
+    assert (metric.get() == math.inf) == (name == "diverged")
+    assert fed(metric, ROWS[4:]).get() == pytest.approx(value, rel=1e-14)
+    assert_exact(metric.accumulator, held)
+
+
+@pytest.mark.parametrize("carry", [lambda window: window, copy.deepcopy])
+@pytest.mark.parametrize("refusals", [0, 2])
+def test_a_bundle_pickled_by_0_2_0_after_a_refused_row_carries_on(carry, refusals):
+    window = carry(frozen(2)["refused_bundle"])
+    for _ in range(refusals):
+        with pytest.raises(ValueError, match="missing"):
+            window.update(40, None)
+    for count in (5, 6):
+        for metric in fed(window, [ROWS[count - 1]]).obj:
+            assert_exact(metric.accumulator, ROWS[count - 3 : count])
+
+
+def test_the_metrics_pickled_by_0_1_0_carry_on():
+    old = frozen(1)
+    assert_exact(fed(old["plain"], ROWS[:2]).accumulator, ROWS + ROWS[:2])
+    for name in ("window", "rolling"):
+        assert_exact(fed(old[name], ROWS[:2]).accumulator, ROWS[4:] + ROWS[:2])

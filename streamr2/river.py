@@ -1,20 +1,21 @@
 """Real river metrics over streamr2's states."""
 
+import inspect
 import math
 from collections import deque
 from functools import cache
-from threading import get_ident
 from typing import Any, ClassVar
 
 from streamr2.accumulators.accumulator import Accumulator
 from streamr2.accumulators.revertible import TERMS, Revertible
 from streamr2.accumulators.rolling import Rolling
-from streamr2.accumulators.stores.learning_loop import LAST_REFUSAL, LearningLoop
+from streamr2.accumulators.stores.learning_loop import LearningLoop
 from streamr2.inputs.extras import require
 from streamr2.inputs.scalars import NanPolicy, is_null, to_float
 from streamr2.kernel.metrics import METRICS, PROPERTIES
 
 require("river", "river")
+from river import utils  # noqa: E402
 from river.metrics.base import RegressionMetric  # noqa: E402
 
 __all__ = ["MAE", "MAPE", "MSE", "R2", "RMSE", "RMSLE", "SMAPE", "AdjustedR2", "PearsonR2"]
@@ -44,7 +45,15 @@ class Metric(LearningLoop, RegressionMetric):
 
     @property
     def accumulator(self) -> Accumulator:
-        """The rows so far, less any that diverged, as a read-only Accumulator."""
+        """The rows so far, less any that diverged, as a read-only Accumulator.
+
+        Examples
+        --------
+        >>> metric = MAE()
+        >>> metric.update(2, 3)
+        >>> metric.accumulator.bias
+        1.0
+        """
         return self._state.snapshot()  # type: ignore[no-any-return]
 
     @property
@@ -53,14 +62,16 @@ class Metric(LearningLoop, RegressionMetric):
         return self._name not in TERMS and METRICS[self._name].best == "highest"
 
     def _on_refusal(self, error: ValueError, y_true: float, y_pred: float, w: float) -> None:
-        if not self._has_diverged(y_true, y_pred, w):
-            LAST_REFUSAL[0] = LAST_REFUSAL[0][0] + 1, get_ident()
-            raise error
-        self._diverged = self.window or self._diverged + 1
-
-    def _is_repeat(self, row: Row) -> bool:
-        repeat = self._repeat()
-        return repeat is not None and _same(repeat, row)
+        if self._has_diverged(y_true, y_pred, w):
+            self._diverged = self.window or self._diverged + 1
+            return
+        # A full utils.Rolling reverts its oldest row before it updates, but drops that row only
+        # if the update succeeds. Dropping it here keeps the next update from reverting it again,
+        # in this metric and in every other member of its bundle.
+        rolling = _calling_window(self, "update")
+        if rolling is not None and len(rolling.window) == rolling.window_size:
+            rolling.window.popleft()
+        raise error
 
     def _worst(self) -> float:
         return -math.inf if self.bigger_is_better else math.inf
@@ -79,34 +90,41 @@ class Metric(LearningLoop, RegressionMetric):
             return not is_null(y_pred)
         return False
 
-    def _repeat(self) -> Row | None:
-        """The row that river is about to revert a second time, if any.
-
-        Its Rolling reverts before it updates, and reverts again if that update was refused.
-        """
-        _, thread = refusal = LAST_REFUSAL[0]
-        row, seen = self._reverted or (None, refusal)
-        return row if seen is None or (seen != refusal and thread == get_ident()) else None
+    def _is_called_by_rolling(self) -> bool:
+        return _calling_window(self, "revert") is not None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        reverted = (row := self._repeat()) and (row, None)
-        compiled = {"_state": self._state, "_diverged": self._diverged, "_reverted": reverted}
+        compiled = {
+            name: getattr(self, name) for name in ("_state", "_diverged", "_expects_repeat")
+        }
         return _blank, (_named(type(self), None),), vars(self) | compiled
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         for name, value in fields.items():
             setattr(self, name, value)
-        if repeat := getattr(self._state, "repeat", None):  # as 0.1.0 saved it
-            self._reverted = repeat, None
-            del self._state.repeat
+        # After a refusal, earlier releases left the reverted row in river's window, and noted that
+        # it would be reverted again. 0.2.0 kept the note on the metric, and 0.1.0 on its state.
+        if vars(self).pop("_reverted", None) or getattr(self._state, "repeat", None):
+            self._expects_repeat = True
+            self._state.repeat = ()
         self._settle()
 
 
-def _same(first: Row, second: Row) -> bool:
-    """NaN is the same as NaN."""
-    return all(
-        repr(to_float(a, "")) == repr(to_float(b, "")) for a, b in zip(first, second, strict=True)
-    )
+def _calling_window(metric: Metric, method: str) -> Any:
+    """Return the `utils.Rolling` on whose behalf this method of the metric is running, or None.
+
+    river gives a metric no link to the window around it, so the window is found on the call stack.
+    It may hold the metric itself, or a bundle or wrapper through which the call came.
+    """
+    callee = inspect.currentframe()
+    while callee and (caller := callee.f_back):
+        if caller.f_code is utils.Rolling.update.__code__:
+            rolling = caller.f_locals["self"]
+            # A signal handler also runs on top of this frame, but the window did not call it.
+            entry = getattr(getattr(rolling.obj, method), "__code__", None)
+            return rolling if rolling.obj is metric or callee.f_code is entry else None
+        callee = caller
+    return None
 
 
 def _blank(kind: type[Metric]) -> Metric:
@@ -123,13 +141,49 @@ def _named(kind: type[Metric], window: int | None) -> type[Metric]:
 
 
 class R2(Metric):
-    """R², over all rows or the last `window`."""
+    """R², the share of the actual values' variance that the predictions explain.
+
+    Parameters
+    ----------
+    window
+        Score only this many of the latest rows. By default, every row counts.
+    nan_policy
+        "raise" refuses a row with a missing value, and "omit" skips it.
+
+    Examples
+    --------
+    >>> metric = R2()
+    >>> for y_true, y_pred in [(2, 3), (4, 4), (5, 4), (9, 8)]:
+    ...     metric.update(y_true, y_pred)
+    >>> metric
+    R2: 0.884615
+    """
 
     _name = "r2"
 
 
 class AdjustedR2(Metric):
-    """R² penalised for `n_features`. Meant for in-sample fits, not predict-then-learn scores."""
+    """R² with a penalty for the number of features.
+
+    It is meant for in-sample fits, and misleads when each row is predicted before it is learnt.
+
+    Parameters
+    ----------
+    n_features
+        The number of features that the model was fitted on.
+    window
+        Score only this many of the latest rows. By default, every row counts.
+    nan_policy
+        "raise" refuses a row with a missing value, and "omit" skips it.
+
+    Examples
+    --------
+    >>> metric = AdjustedR2(n_features=1)
+    >>> for y_true, y_pred in [(2, 3), (4, 4), (5, 4), (9, 8)]:
+    ...     metric.update(y_true, y_pred)
+    >>> metric
+    AdjustedR2: 0.826923
+    """
 
     _name = "adjusted_r2"
 
@@ -148,25 +202,89 @@ class AdjustedR2(Metric):
 
 
 class PearsonR2(Metric):
-    """r², the squared correlation, over all rows or the last `window`."""
+    """r², the squared correlation of the actual and the predicted values.
+
+    Parameters
+    ----------
+    window
+        Score only this many of the latest rows. By default, every row counts.
+    nan_policy
+        "raise" refuses a row with a missing value, and "omit" skips it.
+
+    Examples
+    --------
+    >>> metric = PearsonR2()
+    >>> for y_true, y_pred in [(2, 3), (4, 4), (5, 4), (9, 8)]:
+    ...     metric.update(y_true, y_pred)
+    >>> metric
+    PearsonR2: 0.94133
+    """
 
     _name = "pearson_r2"
 
 
 class MSE(Metric):
-    """The mean squared error, over all rows or the last `window`."""
+    """The mean squared error.
+
+    Parameters
+    ----------
+    window
+        Score only this many of the latest rows. By default, every row counts.
+    nan_policy
+        "raise" refuses a row with a missing value, and "omit" skips it.
+
+    Examples
+    --------
+    >>> metric = MSE()
+    >>> for y_true, y_pred in [(2, 3), (4, 4), (5, 4), (9, 8)]:
+    ...     metric.update(y_true, y_pred)
+    >>> metric
+    MSE: 0.75
+    """
 
     _name = "mse"
 
 
 class RMSE(Metric):
-    """The root mean squared error, over all rows or the last `window`."""
+    """The root mean squared error.
+
+    Parameters
+    ----------
+    window
+        Score only this many of the latest rows. By default, every row counts.
+    nan_policy
+        "raise" refuses a row with a missing value, and "omit" skips it.
+
+    Examples
+    --------
+    >>> metric = RMSE()
+    >>> for y_true, y_pred in [(2, 3), (4, 4), (5, 4), (9, 8)]:
+    ...     metric.update(y_true, y_pred)
+    >>> metric
+    RMSE: 0.866025
+    """
 
     _name = "rmse"
 
 
 class MAE(Metric):
-    """The mean absolute error, over all rows or the last `window`."""
+    """The mean absolute error.
+
+    Parameters
+    ----------
+    window
+        Score only this many of the latest rows. By default, every row counts.
+    nan_policy
+        "raise" refuses a row with a missing value, and "omit" skips it.
+
+    Examples
+    --------
+    >>> metric = MAE()
+    >>> for y_true, y_pred in [(2, 3), (4, 4), (5, 4), (9, 8)]:
+    ...     metric.update(y_true, y_pred)
+    >>> metric
+    MAE: 0.75
+    """
 
     _name = "mae"
 
@@ -195,18 +313,66 @@ class Percentage(Metric):
 
 
 class MAPE(Percentage):
-    """The mean absolute percentage error. As in river, an actual value of 0 counts as no error."""
+    """The mean absolute percentage error. As in river, an actual value of 0 counts as no error.
+
+    Parameters
+    ----------
+    window
+        Score only this many of the latest rows. By default, every row counts.
+    nan_policy
+        "raise" refuses a row with a missing value, and "omit" skips it.
+
+    Examples
+    --------
+    >>> metric = MAPE()
+    >>> for y_true, y_pred in [(2, 3), (4, 4), (5, 4), (9, 8)]:
+    ...     metric.update(y_true, y_pred)
+    >>> metric
+    MAPE: 20.277778
+    """
 
     _name = "mape"
 
 
 class SMAPE(Percentage):
-    """The symmetric mean absolute percentage error, from 0 to 200."""
+    """The symmetric mean absolute percentage error, from 0 to 200.
+
+    Parameters
+    ----------
+    window
+        Score only this many of the latest rows. By default, every row counts.
+    nan_policy
+        "raise" refuses a row with a missing value, and "omit" skips it.
+
+    Examples
+    --------
+    >>> metric = SMAPE()
+    >>> for y_true, y_pred in [(2, 3), (4, 4), (5, 4), (9, 8)]:
+    ...     metric.update(y_true, y_pred)
+    >>> metric
+    SMAPE: 18.496732
+    """
 
     _name = "smape"
 
 
 class RMSLE(Percentage):
-    """The root mean squared log error. It is infinite while it holds a value of −1 or less."""
+    """The root mean squared log error. It is infinite while it holds a value of −1 or less.
+
+    Parameters
+    ----------
+    window
+        Score only this many of the latest rows. By default, every row counts.
+    nan_policy
+        "raise" refuses a row with a missing value, and "omit" skips it.
+
+    Examples
+    --------
+    >>> metric = RMSLE()
+    >>> for y_true, y_pred in [(2, 3), (4, 4), (5, 4), (9, 8)]:
+    ...     metric.update(y_true, y_pred)
+    >>> metric
+    RMSLE: 0.178258
+    """
 
     _name = "rmsle"

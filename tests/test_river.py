@@ -1,4 +1,5 @@
 import copy
+import doctest
 import math
 import pickle
 from datetime import datetime, timedelta
@@ -21,6 +22,8 @@ from river import (
     utils,
 )
 
+import streamr2.river
+from streamr2.accumulators.stores import learning_loop
 from streamr2.river import MAE, MAPE, MSE, R2, RMSE, RMSLE, SMAPE, AdjustedR2, PearsonR2
 
 ROWS = list(zip(Y, P, strict=True))
@@ -231,3 +234,97 @@ def test_the_metrics_pickled_by_0_1_0_carry_on():
     assert_exact(fed(old["plain"], ROWS[:2]).accumulator, ROWS + ROWS[:2])
     for name in ("window", "rolling"):
         assert_exact(fed(old[name], ROWS[:2]).accumulator, ROWS[4:] + ROWS[:2])
+
+
+def refuse(metric):
+    with pytest.raises(ValueError, match="missing"):
+        metric.update(math.nan, 1)
+
+
+@pytest.mark.parametrize(
+    "refuser",
+    [
+        lambda metric: metric,
+        lambda metric: MAE(),
+        lambda metric: fed(utils.Rolling(MAE, 2)),
+    ],
+    ids=["itself", "another metric", "another window"],
+)
+@pytest.mark.parametrize("carry", [lambda metric: metric, copy.deepcopy])
+def test_a_refusal_between_two_equal_reverts_changes_nothing(refuser, carry):
+    metric = fed(MAE(), [(1, 9), (1, 9), (5, 5)])
+    metric.revert(1, 9)
+    refuse(refuser(metric))
+    metric = carry(metric)
+    metric.revert(1, 9)
+    assert (metric.get(), metric.accumulator.n) == (0.0, 1)
+
+
+def test_a_lone_metric_that_0_2_0_pickled_after_a_refusal_reverts_an_equal_row():
+    metric = frozen(2)["refused_alone"]
+    metric.revert(1, 9)
+    assert_exact(metric.accumulator, [(5, 5)])
+
+
+@given(
+    st.lists(st.sampled_from([(1, 9), (1, 9), (5, 5), (math.nan, 1), (math.inf, 1)])),
+    st.lists(st.sampled_from(["raise", "omit"]), min_size=1, max_size=3),
+    st.integers(1, 3),
+)
+def test_every_member_of_a_rolling_bundle_holds_the_windows_rows(rows, policies, size):
+    members = [
+        kind(nan_policy=policy) for kind, policy in zip((MAE, MAPE, R2), policies, strict=False)
+    ]
+    window, held = utils.Rolling(metrics.base.Metrics, size, metrics=members), []
+    for y, p in rows:
+        held = held[1:] if len(held) == size else held
+        if math.isinf(y) or (math.isnan(y) and "raise" in policies):
+            with pytest.raises(ValueError, match="y_true"):
+                window.update(y, p)
+        else:
+            window.update(y, p)
+            held.append((y, p))
+        for metric in window.obj:
+            assert_exact(metric.accumulator, [row for row in held if not math.isnan(row[0])])
+        window = pickle.loads(pickle.dumps(window))
+
+
+def test_rivers_own_metric_in_a_rolling_bundle_also_survives_our_refusal():
+    window = fed(utils.Rolling(metrics.base.Metrics, 2, metrics=[MAE(), metrics.MAE()]))
+    refuse(window)
+    assert fed(window, [(0, 5)]).get() == pytest.approx([3, 3], rel=1e-14)
+
+
+def test_a_rolling_multi_output_wrapper_carries_on_after_a_refused_row():
+    rows = [({"a": y, "b": y}, {"a": p, "b": p}) for y, p in ROWS]
+    window = fed(utils.Rolling(metrics.multioutput.MicroAverage, 2, metric=MAE()), rows[:5])
+    with pytest.raises(ValueError, match="missing"):
+        window.update({"a": math.nan, "b": 1}, {"a": 1, "b": 1})
+    assert_exact(fed(window, rows[5:]).obj.metric.accumulator, 2 * ROWS[4:])
+
+
+def test_rivers_time_rolling_reverts_equal_rows_after_a_refusal():
+    window = utils.TimeRolling(MAE, timedelta(days=2))
+    for day in (1, 1, 2, 3):
+        window.update(1, 9, t=datetime(2024, 1, day))
+    with pytest.raises(ValueError, match="missing"):
+        window.update(math.nan, 1, t=datetime(2024, 1, 4))
+    window.update(5, 5, t=datetime(2024, 1, 9))
+    assert_exact(window.accumulator, [(5, 5)])
+
+
+def test_a_refusal_while_an_unrelated_window_reverts_leaves_that_window_alone():
+    class Meddler(MSE):
+        def revert(self, y_true, y_pred):
+            refuse(MAE())
+            super().revert(y_true, y_pred)
+
+    window = fed(utils.Rolling(Meddler, 3))
+    assert [row for row, _ in window.window] == ROWS[3:]
+    assert_exact(window.accumulator, ROWS[3:])
+
+
+@pytest.mark.parametrize("module", [streamr2.river, learning_loop], ids=["river", "compiled"])
+def test_docstring_examples(module):
+    results = doctest.testmod(module)
+    assert results.attempted > 0 == results.failed

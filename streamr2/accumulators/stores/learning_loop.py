@@ -7,9 +7,6 @@ from cython.cimports.streamr2.inputs.rows import Row, read_row
 from cython.cimports.streamr2.kernel.metrics import Metric
 from cython.cimports.streamr2.kernel.state import COUNTED
 
-# Its number and thread. All metrics share it, since in a bundle only the first sees a refused row.
-LAST_REFUSAL = [(0, 0)]
-
 
 @cython.cclass
 class LearningLoop:
@@ -20,11 +17,30 @@ class LearningLoop:
     # How many diverged rows it holds; or with a window, the rows until the last of them has left.
     _diverged = cython.declare(cython.longlong, visibility="public")
     _has_window = cython.declare(cython.bint, visibility="public")
-    # The row that was last reverted, and the refusal before that; None after any update.
-    _reverted = cython.declare(object, visibility="public")
+    # Only an old pickle sets this. It says that river's window may revert its oldest row again.
+    _expects_repeat = cython.declare(cython.bint, visibility="public")
 
     def update(self, y_true: object, y_pred: object, w: object = 1.0) -> None:
-        """Add one row. A refused row changes nothing."""
+        """Add one row. A refused row changes nothing.
+
+        Parameters
+        ----------
+        y_true
+            The actual value.
+        y_pred
+            The predicted value.
+        w
+            The row's weight, which cannot be negative.
+
+        Examples
+        --------
+        >>> from streamr2.river import MAE
+        >>> metric = MAE()
+        >>> metric.update(2, 3)
+        >>> metric.update(4, 9, w=3)
+        >>> metric.get()
+        4.0
+        """
         row = cython.declare(Row)
         state: Running = self.started()
         try:
@@ -34,21 +50,37 @@ class LearningLoop:
             self._on_refusal(error, y_true, y_pred, w)
         else:
             self._diverged -= self._diverged > 0 and self._has_window and verdict == COUNTED
-        self._reverted = None
 
     def revert(self, y_true: object, y_pred: object, w: object = 1.0) -> None:
-        """Take out a row that was added, exactly. river's windows call this."""
+        """Take out a row that was added, leaving no rounding error. river's windows call this.
+
+        Parameters
+        ----------
+        y_true, y_pred, w
+            The values that were passed to `update`.
+
+        Examples
+        --------
+        >>> from streamr2.river import MAE
+        >>> metric = MAE()
+        >>> metric.update(1e17, 0)
+        >>> metric.update(2, 3)
+        >>> metric.revert(1e17, 0)
+        >>> metric.get()
+        1.0
+        """
         if self._has_window:
             raise ValueError("a metric with window= drops its own old rows, so it cannot revert")
-        if self._reverted is not None and self._is_repeat((y_true, y_pred, w)):
-            return
+        if self._expects_repeat:
+            self._expects_repeat = False
+            if self._is_called_by_rolling():
+                return
         try:
             self.started().revert(y_true, y_pred, w)
         except ValueError:
             if not (self._diverged and self._has_diverged(y_true, y_pred, w)):
                 raise
             self._diverged -= 1
-        self._reverted = (y_true, y_pred, w), LAST_REFUSAL[0]
 
     def get(self) -> float:
         """The metric, or 0.0 while it is undefined."""
@@ -62,7 +94,7 @@ class LearningLoop:
     def _on_refusal(self, error: ValueError, y_true: object, y_pred: object, w: object) -> None:
         raise NotImplementedError
 
-    def _is_repeat(self, row: tuple) -> bool:
+    def _is_called_by_rolling(self) -> bool:
         raise NotImplementedError
 
     def _has_diverged(self, y_true: object, y_pred: object, w: object) -> bool:

@@ -8,6 +8,7 @@ from streamr2.evaluation.options import Options
 from streamr2.inputs.columns import aligned, as_column
 from streamr2.inputs.durations import Duration
 from streamr2.inputs.extras import require
+from streamr2.inputs.labels import check_labels
 from streamr2.inputs.zones import period_text
 
 if TYPE_CHECKING:
@@ -51,5 +52,10 @@ def plot(
         None if every is None else period_text(every, "every"),
         [],
     )
+    predictions = {
+        f"y_pred[{name!r}]" if models is y_pred else "y_pred": values
+        for name, values in models.items()
+    }
+    check_labels({"y_true": y_true, **predictions, "weight": weight, "by": by, "time": time})
     options.check()
     return Job(options, {name: name for name in columns}, "omit").score([columns]).plot()

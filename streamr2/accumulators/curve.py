@@ -11,7 +11,7 @@ from streamr2.accumulators.accumulator import snapshot
 from streamr2.accumulators.decaying import Decaying
 from streamr2.accumulators.rolling import Rolling
 from streamr2.inputs.batch import Batch
-from streamr2.inputs.columns import Floats, aligned
+from streamr2.inputs.columns import Floats
 from streamr2.inputs.durations import Duration, duration_seconds
 from streamr2.inputs.errors import InputError
 from streamr2.inputs.key_columns import ByCode, number_keys
@@ -59,11 +59,12 @@ def curve(
     for name in set(names) - set(PROPERTIES):
         raise ValueError(f"a curve has no metric {name!r}; choose from {', '.join(PROPERTIES)}")
     span, is_timed = _span(window, half_life, time)
-    batch = Batch(y_true, y_pred, weight, omits(nan_policy))
+    beside = ({"time": time} if is_timed else {}) | ({} if by is None else {"by": by})
+    batch = Batch(y_true, y_pred, weight, omits(nan_policy), **beside)
     length, groups = batch.length, None
-    columns, chunks = _checked(batch, time if is_timed else None)
+    columns, chunks = _checked(batch)
     if by is not None:
-        keys, codes = number_keys(aligned(by, "by", length))
+        keys, codes = number_keys(batch.beside["by"])
         groups = ByCode(codes, len(keys))
         columns = groups.sorted(columns)
     columns = [column if column is None else np.ascontiguousarray(column) for column in columns]
@@ -120,7 +121,7 @@ def _cumulative_pieces(length: int, chunks: StateArray) -> list[Piece]:
     return pieces
 
 
-def _checked(batch: Batch, time: object) -> tuple[list[Any], StateArray]:
+def _checked(batch: Batch) -> tuple[list[Any], StateArray]:
     """y_true, y_pred, weight (0 where a row does not count) and seconds; and each chunk's state."""
     true, pred, weight = batch.floats(0, batch.length)
     try:
@@ -131,8 +132,8 @@ def _checked(batch: Batch, time: object) -> tuple[list[Any], StateArray]:
     if total.weight + total.sse + total.m2_true + total.m2_pred >= LARGEST_MAGNITUDE:
         raise ValueError(OVERFLOW)
     seconds = None
-    if time is not None:
-        seconds = precise_column(aligned(time, "time", batch.length), "time", batch.omit, weight)
+    if "time" in batch.beside:
+        seconds = precise_column(batch.beside["time"], "time", batch.omit, weight)
     if total.n_skipped or (seconds is not None and np.isnan(seconds).any()):
         known = [~np.isnan(c) for c in (true, pred, weight, seconds) if c is not None]
         weight = np.where(np.all(known, axis=0), 1.0 if weight is None else weight, 0)

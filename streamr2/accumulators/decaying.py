@@ -18,7 +18,6 @@ from streamr2.accumulators.stores.fading import Fading
 from streamr2.accumulators.summing import summarise
 from streamr2.accumulators.window import Window
 from streamr2.inputs.batch import Batch
-from streamr2.inputs.columns import aligned
 from streamr2.inputs.durations import Duration, duration_seconds, duration_text
 from streamr2.inputs.rows import check_rows
 from streamr2.inputs.scalars import NanPolicy, is_plain, omits
@@ -123,9 +122,9 @@ class DecayingByTime(Mergeable, Decaying, saved_as="DecayingByTime"):  # type: i
         self, y_true: object, y_pred: object, weight: object = None, *, time: object
     ) -> None:
         """Add a batch of rows. If any row is refused, none is added."""
-        batch = Batch(y_true, y_pred, weight, self._omit)
+        batch = Batch(y_true, y_pred, weight, self._omit, time=time)
         true, pred, weights = batch.floats(0, batch.length)
-        seconds = precise_column(aligned(time, "time", batch.length), "time", self._omit, weights)
+        seconds = precise_column(batch.beside["time"], "time", self._omit, weights)
         checked = snapshot(summarise(true, pred, weights, self._omit))
         n, oldest = checked.n, seconds.min(initial=LATEST)
         if n < batch.length or math.isnan(oldest):

@@ -15,7 +15,6 @@ from streamr2.accumulators.summing import (
     summarise_groups,
 )
 from streamr2.inputs.batch import Batch
-from streamr2.inputs.columns import aligned
 from streamr2.inputs.key_columns import number_keys
 from streamr2.inputs.keys import as_key
 from streamr2.inputs.scalars import NanPolicy, omits
@@ -47,8 +46,8 @@ class Grouped(RowsByKey, Partition, Mapping[Any, Accumulator], saved_as="Grouped
         self, keys: object, y_true: object, y_pred: object, weight: object = None
     ) -> None:
         """Add a batch of rows, each to its key's group. If any row is refused, none is added."""
-        batch = Batch(y_true, y_pred, weight, self._omit)
-        distinct, codes = number_keys(aligned(keys, "keys", batch.length))
+        batch = Batch(y_true, y_pred, weight, self._omit, keys=keys)
+        distinct, codes = number_keys(batch.beside["keys"])
         self._absorb(distinct, summarise_groups(batch, codes, len(distinct)), spare=True)
 
     def to_columns(self, names: Sequence[str] | None = None) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from streamr2.accumulators.summing import (
 )
 from streamr2.inputs.columns import Floats, as_column
 from streamr2.inputs.errors import in_part
-from streamr2.inputs.matrices import as_columns, as_vector
+from streamr2.inputs.labels import check_labels
+from streamr2.inputs.matrices import as_columns, as_vector, only_row
 from streamr2.inputs.output_names import OutputNames, names_of, picked
 from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.kernel.metrics import PROPERTIES
@@ -32,7 +33,8 @@ UNNAMED = (list, np.ndarray)
 class MultiOutput(Container, saved_as="MultiOutput"):
     """Rows are vectors and batches are (n, k). The first row fixes k; a row has one weight.
 
-    Outputs pair up by name where frames carry the same names, and otherwise by position.
+    Outputs pair up by name where frames or xarray arrays carry the same names, and otherwise
+    by position.
 
     >>> outputs = MultiOutput()
     >>> outputs.update_many([[1, 10], [3, 30]], [[1, 20], [3, 20]])
@@ -66,6 +68,7 @@ class MultiOutput(Container, saved_as="MultiOutput"):
         columns = [*true[:1], *pred[:1], () if weights is None else weights]
         if not any(map(len, columns)) and (len(true) or not operator.length_hint(y_true)):
             return
+        check_labels({"y_true": y_true, "y_pred": y_pred, "weight": weight})
         outputs = self._outputs(len(true), len(pred))
         names, true, pred = self._arranged(y_true, y_pred, true, pred, is_row=False)
         states = summarise_matrices(true, pred, weights, self._omit) or StateArray.joined(
@@ -82,6 +85,11 @@ class MultiOutput(Container, saved_as="MultiOutput"):
         if type(y_true) is type(y_pred) is np.ndarray:
             return self._names, true, pred
         came = OutputNames(names_of(y_true, is_row), names_of(y_pred, is_row))
+        if None in came:  # labels that are no names, as when they repeat, can still disagree
+            if is_row:
+                check_labels({"y_true": only_row(y_true), "y_pred": only_row(y_pred)})
+            else:
+                check_labels({"y_true": y_true, "y_pred": y_pred}, axis=1)
         if came == self._names:
             return came, true, pred
         names, true_order, pred_order = self._names.arrange(came)

@@ -19,7 +19,7 @@ from streamr2.accumulators.summing import (
     summarise_groups,
 )
 from streamr2.inputs.batch import Batch
-from streamr2.inputs.columns import Integers, aligned
+from streamr2.inputs.columns import Integers
 from streamr2.inputs.durations import Duration
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.key_columns import FEW_ROWS, number_integers, number_keys
@@ -64,8 +64,8 @@ class Timeline(RowsByTime, Partition, saved_as="Timeline"):
         self, times: object, y_true: object, y_pred: object, weight: object = None
     ) -> None:
         """Add a batch of rows, each to its time's bucket. If any row is refused, none is added."""
-        batch = Batch(y_true, y_pred, weight, self._omit)
-        buckets_of = partial(self._buckets, aligned(times, "times", batch.length), batch)
+        batch = Batch(y_true, y_pred, weight, self._omit, times=times)
+        buckets_of = partial(self._buckets, batch.beside["times"], batch)
         if batch.length <= FEW_ROWS:
             buckets, codes = number_keys(buckets_of(0, batch.length).tolist())
         else:

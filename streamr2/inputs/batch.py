@@ -1,23 +1,33 @@
 """The columns of a batch of rows."""
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from streamr2.inputs.columns import Floats, aligned, as_column, as_floats
 from streamr2.inputs.errors import InputError
+from streamr2.inputs.labels import check_labels
 from streamr2.inputs.rows import check_rows
 from streamr2.kernel.threads import CHUNK, spans
 
 
 class Batch:
-    """Checked for shape at once, and converted a slice at a time."""
+    """Checked for shape and labels at once, and converted a slice at a time.
 
-    def __init__(self, y_true: object, y_pred: object, weight: object, omit: bool) -> None:
+    A call's further columns, such as keys or times, are checked too, and kept in `beside`.
+    """
+
+    def __init__(
+        self, y_true: object, y_pred: object, weight: object, omit: bool, **beside: object
+    ) -> None:
         self.omit = omit
         true = as_column(y_true, "y_true")
         self.length = len(true)
         self.columns = [true, aligned(y_pred, "y_pred", self.length)]
         if weight is not None:
             self.columns.append(aligned(weight, "weight", self.length))
+        self.beside: dict[str, Any] = {}
+        for name, values in beside.items():
+            self.beside[name] = aligned(values, name, self.length)
+        check_labels({"y_true": y_true, "y_pred": y_pred, "weight": weight, **beside})
 
     def floats(self, start: int, stop: int) -> tuple[Floats, Floats, Floats | None]:
         whole = start == 0 and stop >= self.length  # slicing a dataframe's column is slow

@@ -17,8 +17,7 @@ def as_vector(values: Any, name: str) -> list[Any]:
     if type(values) is list:
         nested = len(values) == 1 and type(values[0]) is list  # predict() on one row
         return values[0] if nested else values
-    if getattr(values, "ndim", 1) == 2 and len(values) == 1:
-        values = getattr(values, "iloc", values)[0, :]
+    values = only_row(values)
     if type(values) is not np.ndarray or values.ndim != 1 or values.dtype.kind != "f":
         try:
             column = as_column(values, name)
@@ -30,6 +29,12 @@ def as_vector(values: Any, name: str) -> list[Any]:
             ) from None
         values = as_floats(column, name, 0)
     return values.tolist()  # type: ignore[no-any-return]
+
+
+def only_row(values: Any) -> Any:
+    """The row of a matrix that has just one. Anything else is given back as it is."""
+    is_one_row = getattr(values, "ndim", 1) == 2 and len(values) == 1
+    return getattr(values, "iloc", values)[0, :] if is_one_row else values
 
 
 def as_columns(values: Any, name: str) -> Any:

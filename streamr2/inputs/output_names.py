@@ -51,7 +51,9 @@ def names_of(values: Any, is_row: bool) -> Names:
             raise ValueError("the rows name their values in different orders; make a frame of them")
         return names
     is_frame = getattr(values, "ndim", 2) == 2 and not isinstance(values, tuple)
-    names = adapter_for(values).names(values) if is_frame or is_row else None
+    if is_row and getattr(values, "ndim", 1) == 2 and len(values) > 1:
+        return None  # a vector that stands as one column, whose heading names none of its values
+    names = adapter_for(values).headings(values) if is_frame or is_row else None
     if not names:
         return None
     plain = [name if type(name) in (str, int) else str(name) for name in names]  # so that they save

@@ -10,12 +10,13 @@ from streamr2.accumulators.mergeable import Mergeable, check_settings
 from streamr2.accumulators.scores import TakesRows, counts_shown
 from streamr2.inputs.columns import Floats, aligned, as_column, as_floats, check_length
 from streamr2.inputs.keys import Key
+from streamr2.inputs.labels import check_labels
 from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.kernel.builds import readable
 from streamr2.kernel.limits import OVERFLOW, SURELY_SAFE_VALUE
 from streamr2.kernel.threads import even_spans, in_threads, spans
 from streamr2.least_squares.factor import Factor
-from streamr2.least_squares.features import as_names, feature_columns, feature_row, in_words
+from streamr2.least_squares.features import as_names, feature_row, features_and_sources, in_words
 from streamr2.least_squares.fit import Fit, fit
 from streamr2.least_squares.store import Store, counted_rows, pack_values
 from streamr2.saving.layouts import Fields
@@ -81,9 +82,11 @@ class LeastSquares(TakesRows, Mergeable, saved_as="LeastSquares"):
 
     def update_many(self, X: Any, y: object, weight: object = None) -> None:
         """Add a batch: an (n, k) array, or a dataframe by column name. All rows or none."""
-        features, target = feature_columns(X, self._features), as_column(y, "y")
+        features, sources = features_and_sources(X, self._features)
+        target = as_column(y, "y")
         length, width = len(target), len(features) + 1
         others = [target] if weight is None else [target, aligned(weight, "weight", length, "y")]
+        check_labels({**sources, "y": y, "weight": weight})
         in_one = len(features) if readable(features) else 0  # a matrix is copied in one step
         for name, column in zip(self._labels, features[: 1 if in_one else None], strict=False):
             check_length(column, name, length, "y")

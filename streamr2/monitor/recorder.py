@@ -13,6 +13,7 @@ from streamr2.inputs import times
 from streamr2.inputs.columns import aligned, as_column, as_floats
 from streamr2.inputs.errors import InputError
 from streamr2.inputs.keys import as_key
+from streamr2.inputs.labels import check_labels
 from streamr2.inputs.libraries import adapter_for
 from streamr2.inputs.scalars import MISSING_CAUSE, to_float
 from streamr2.inputs.times import DAY
@@ -20,7 +21,13 @@ from streamr2.kernel.limits import LARGEST_STORED_VALUE
 from streamr2.monitor.databases.database import Row
 from streamr2.monitor.events import LABEL, LONGEST_ID, Events, pack_event, stored_id
 from streamr2.monitor.schema import EVENT, NOT_GIVEN
-from streamr2.monitor.segments import Segment, as_segment, is_column, segments_of_batch
+from streamr2.monitor.segments import (
+    Segment,
+    as_segment,
+    is_column,
+    segment_parts,
+    segments_of_batch,
+)
 from streamr2.monitor.series import Kind, Series
 
 
@@ -74,6 +81,7 @@ class Recorder(TakesRows):
         elif time is not None:
             numbers["time"] = _stamp(time, now)
         segments, numbers["name"] = segments_of_batch(segment, len(ids))
+        check_labels({"row_ids": row_ids, "y_pred": y_pred, "time": time, **segment_parts(segment)})
         names = [_series_name(model, one) for one in segments]
         self._submit(Events(ids, names, numbers).encoded(now), len(ids))
 
@@ -81,6 +89,7 @@ class Recorder(TakesRows):
         """Record a batch of actual values, all or none."""
         now = self._now()
         ids, numbers = self._batch(row_ids, y_true, "y_true", now)
+        check_labels({"row_ids": row_ids, "y_true": y_true})
         self._submit(Events(ids, [LABEL], numbers).encoded(now), len(ids))
 
     def _value(self, value: object, name: str, row: int | None = None) -> float:

@@ -43,10 +43,16 @@ def segments_of_batch(segment: object, length: int) -> tuple[list[Segment], Code
     if not isinstance(segment, Mapping) or not segment:
         keys, codes = _numbered(segment, "segment", length)
         return list(map(_plain, keys)), codes
-    keys, codes = combine(
-        [_numbered(part, f"segment {name!r}", length) for name, part in segment.items()]
-    )
+    parts = segment_parts(segment)
+    keys, codes = combine([_numbered(part, name, length) for name, part in parts.items()])
     return [_names(tuple(segment), key) for key in keys], codes
+
+
+def segment_parts(segment: object) -> dict[str, object]:
+    """The value or column of each dimension, under the name that errors give it."""
+    if isinstance(segment, Mapping):
+        return {f"segment {name!r}": part for name, part in segment.items()}
+    return {"segment": segment}
 
 
 def _numbered(values: object, name: str, length: int) -> tuple[list[Any], Codes]:

@@ -9,6 +9,7 @@ from streamr2.accumulators.accumulator import Accumulator, merge
 from streamr2.evaluation.job import Job
 from streamr2.inputs.columns import as_column, as_floats, check_length
 from streamr2.inputs.errors import in_part
+from streamr2.inputs.labels import check_labels
 from streamr2.inputs.libraries.dask import check_ordered, is_shuffled
 from streamr2.inputs.scalars import NanPolicy
 
@@ -40,6 +41,7 @@ def score_arrays(y_true: Any, y_pred: Any, weight: Any, nan_policy: NanPolicy) -
     vectors = {name: _vector(values, name) for name, values in named.items()}
     for name, vector in vectors.items():
         check_length(vector, name, len(vectors["y_true"]))
+    check_labels(named)
     chunks = max((vector.chunks for vector in vectors.values()), key=lambda cuts: len(cuts[0]))
     blocks = [vector.rechunk(chunks).to_delayed() for vector in vectors.values()]
     return _reduce(partial(_score_blocks, nan_policy), blocks)  # type: ignore[no-any-return]
@@ -56,6 +58,7 @@ def _of_one_frame(columns: list[Any]) -> bool:
 def _side_by_side(*pieces: Any, names: list[str]) -> Any:
     for name, piece in zip(names, pieces, strict=True):
         check_length(piece, name, len(pieces[0]))
+    check_labels(dict(zip(names, pieces, strict=True)))
     columns = [piece.reset_index(drop=True) for piece in pieces]
     return import_module("pandas").concat(columns, axis=1).set_axis(names, axis=1)
 

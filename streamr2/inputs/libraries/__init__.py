@@ -12,6 +12,7 @@ MODULES = {
     "pyarrow": "arrow",
     "torch": "torch",
     "dask": "dask",
+    "xarray": "xarray",
     "numpy.ma": "masked",
     "pyspark": "queries",
     "_duckdb": "queries",

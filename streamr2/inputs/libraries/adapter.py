@@ -1,6 +1,6 @@
 """What an adapter does. This one serves NumPy, and whatever NumPy can read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,21 @@ class Adapter:
     def names(self, values: Any) -> list[Any] | None:
         """The names of a table's columns, or of a row's values."""
         return list(values._fields) if hasattr(values, "_asdict") else None
+
+    def headings(self, values: Any) -> list[Any] | None:
+        """Like `names`, but also for an array, which does not give its columns by name."""
+        return self.names(values)
+
+    def axes(self, values: Any) -> Sequence[Any]:
+        """An index for each axis, whose `name` is its dimension's. Empty if there are no labels.
+
+        This reads no label, so it is quick.
+        """
+        return ()
+
+    def labels(self, values: Any, axis: int) -> Any:
+        """The pandas index along one of the `axes`, or None if it only counts the rows."""
+        return None
 
     def numbers(self, piece: Any) -> Any:
         """A numeric ndarray with NaN for gaps, or else values to be judged one by one."""

@@ -1,6 +1,8 @@
 """Dask's arrays and series, which give their rows in no fixed order after a shuffle."""
 
 import re
+from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 from streamr2.inputs.libraries import adapter_for
@@ -36,6 +38,20 @@ class Dask(Adapter):
 
     def names(self, values: Any) -> list[Any] | None:
         return list(values.columns) if hasattr(values, "iloc") and values.ndim == 2 else None
+
+    def axes(self, values: Any) -> Sequence[Any]:
+        if not hasattr(type(values), "expr") or not hasattr(type(values), "axes"):
+            return ()  # an array
+        return values.axes if hasattr(values, "index") else (values,)
+
+    def labels(self, values: Any, axis: int) -> Any:
+        index = self.axes(values)[axis]
+        parts = [index] if axis else import_module("dask").compute(*index.to_delayed())
+        whole = parts[0].append(list(parts[1:]))
+        # Dask's readers count the rows from 0 in each partition, so that is a default too.
+        if all(adapter_for(part).labels(part, 0) is None for part in parts):
+            return None
+        return adapter_for(whole).labels(whole, 0)
 
 
 ADAPTER = Dask()

@@ -1,6 +1,7 @@
 """pandas' frames, series, indexes and extension arrays."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from streamr2.inputs.libraries import adapter_for
 from streamr2.inputs.libraries.adapter import Adapter, Factorized
+from streamr2.inputs.libraries.pandas_indexes import is_default
 
 SMALL_FRAME = 1 << 16  # cells; pandas copies these in less time than it hands out their columns
 TINY_FRAME = 1 << 10  # even if each becomes a Python object
@@ -42,6 +44,14 @@ class Pandas(Adapter):
     def names(self, values: Any) -> list[Any] | None:
         labels = values.axes[-1] if isinstance(values, pd.DataFrame | pd.Series) else None
         return None if labels is None else labels.tolist()
+
+    def axes(self, values: Any) -> Sequence[Any]:
+        # An index that is passed as a column, as of times or ids, is labelled by itself.
+        return (values,) if isinstance(values, pd.Index) else getattr(values, "axes", ())
+
+    def labels(self, values: Any, axis: int) -> Any:
+        index = self.axes(values)[axis]
+        return None if is_default(index) else index
 
     def numbers(self, piece: Any) -> Any:
         numeric = piece.dtype.kind in "biuf"

@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from streamr2.accumulators.accumulator import Accumulator, snapshot
-from streamr2.accumulators.timeline import Timeline, bucket_span
+from streamr2.accumulators.container import states_at
+from streamr2.accumulators.timeline import Timeline, bucket_span, buckets_in_use
 from streamr2.inputs.durations import Duration
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.text import label, listed
@@ -38,14 +39,18 @@ class Check(NamedTuple):
     targets_vary_less: bool = False
     since: datetime | None = None
     segments: tuple[Any, ...] = ()  # those to blame, worst first
+    note: str = ""  # with not enough data: where the timeline's rows end, if outside the window
 
     def __str__(self) -> str:
         now, usual = self.window, self.baseline
         if self.status == "not enough data":
-            return (
-                f"not enough data: the window has {now.n:,} rows and the baseline {usual.n:,}; "
+            counts = (
+                f"the window has {now.n:,} rows and the baseline {usual.n:,}; "
                 "it takes recent rows, and two days of history (or ten rows, where they are rarer)"
             )
+            # The counts of a window that misses all the rows would only mislead.
+            reasons = [self.note] if self.note and not now.n else [counts, self.note]
+            return f"not enough data: {'; '.join(filter(None, reasons))}"
         change = f"MSE {usual.mse:.3g} to {now.mse:.3g}"
         if self.status == "ok":
             note = "; R² fell only because the targets vary less" if self.targets_vary_less else ""
@@ -93,7 +98,28 @@ def check(
         recent = History.of(timeline, schedule, range(stop - schedule.onset_search, stop))
     sensitivity = Sensitivity(min_rise, alpha)
     result = _verdict(past, span, recent, stop, sensitivity, whole_window=window is not None)
+    if result.status == "not enough data":
+        return result._replace(note=_where_rows_end(timeline, last_bucket, result.window))
     return _with_blame(result, parts, schedule, span, stop, sensitivity)
+
+
+def _where_rows_end(timeline: Timeline, stop: int, window: Accumulator) -> str:
+    """Advice for a `window` that ends at the bucket `stop`. Empty if it holds the newest row."""
+    buckets = buckets_in_use(timeline)
+    counted = np.flatnonzero(states_at(timeline, buckets)["n"])  # some hold only skipped rows
+    if not len(counted):
+        skipped = f", apart from {timeline.n_skipped:,} skipped" if timeline.n_skipped else ""
+        return f"the timeline has no rows{skipped}"
+    rows_stop = buckets[counted[-1]] + 1
+    if window.n and rows_stop <= stop:
+        return ""
+    grid = Grid(timeline.bucket)
+    precision = "1s" if grid.width % 60 else "1m"
+    rows_end, window_end = (label(grid.start(bucket), precision) for bucket in (rows_stop, stop))
+    return (
+        f"the timeline's rows end at {rows_end} UTC, but the window ends at {window_end} UTC; "
+        "to judge the newest rows, pass the time at which they end as `end`"
+    )
 
 
 def _verdict(
@@ -146,7 +172,7 @@ def _with_blame(
     stop: int,
     sensitivity: Sensitivity,
 ) -> Check:
-    if not segments or result.status == "not enough data":
+    if not segments:
         return result
     names, timelines = list(segments), list(segments.values())
     searched = range(stop - schedule.onset_search, stop)

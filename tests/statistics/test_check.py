@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from streams import DAY, HOUR, LAWS, segmented, stream, timeline_of
@@ -216,6 +218,47 @@ def test_gaps_are_never_a_false_ok():
         assert str(result).startswith("not enough data")
     assert check(p=P + 2 * LAST, weight=TIMES // DAY % 2 == 0).status == "degraded"
     assert check(p=P + 3 * LAST, weight=last(60) | (TIMES < HOUR)).status == "degraded"
+
+
+@pytest.mark.parametrize(
+    ("end", "shown"),
+    [(END + 365 * DAY, "1971-01-16"), (END + DAY, "1970-01-17"), (0, "1970-01-01")],
+)
+def test_a_window_that_misses_the_rows_says_where_they_end(end, shown):
+    assert str(check(end=end)) == (
+        "not enough data: the timeline's rows end at 1970-01-16 00:00 UTC, but the window ends at "
+        f"{shown} 00:00 UTC; to judge the newest rows, pass the time at which they end as `end`"
+    )
+    assert check(end=END).status == "ok"
+
+
+def test_old_rows_are_found_behind_newer_ones_that_were_skipped():
+    timeline = sr.Timeline("10s", nan_policy="omit")
+    assert str(sr.check(timeline)) == "not enough data: the timeline has no rows"
+    timeline.update(DAY, 1, None)
+    assert str(sr.check(timeline)).endswith("the timeline has no rows, apart from 1 skipped")
+    timeline.update(25, 1, 2)
+    assert "rows end at 1970-01-01 00:00:30 UTC" in str(sr.check(timeline))
+
+
+def test_a_short_history_is_told_about_end_only_if_rows_lie_ahead():
+    young, early = str(check(weight=last(40))), str(check(end=DAY))
+    assert ("two days of history" in young, "`end`" in young) == (True, False)
+    assert ("two days of history" in early, "`end`" in early) == (True, True)
+
+
+def test_a_monitor_gives_no_advice_on_end(tmp_path):
+    with sr.Monitor(tmp_path / "monitor.db") as monitor:
+        monitor.predict("row", 1)
+        health = monitor.report().health["default", None]
+    assert str(health).startswith("not enough data: the window has 0 rows")
+    assert "`end`" not in str(health)
+
+
+def test_a_check_that_was_pickled_without_a_note_loads():
+    released = tuple.__new__(sr.Check, check(end=0)[:8])  # 0.2.0 had eight fields
+    loaded = pickle.loads(pickle.dumps(released))
+    assert (loaded.status, loaded.segments, loaded.note) == ("not enough data", (), "")
 
 
 def test_segments_are_named_worst_first_though_the_whole_is_ok():

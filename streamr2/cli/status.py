@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from rich.table import Table
+from rich.console import Console
 
 from streamr2.cli import records
 from streamr2.cli.report import plain_console
+from streamr2.cli.tables import Column, print_table
 from streamr2.inputs.text import TITLES, label, number, printable
 from streamr2.monitor.verdicts.health import ALARMS
 from streamr2.monitor.verdicts.report import Report
@@ -43,7 +44,10 @@ def print_status(report: Report) -> None:
     (alarms if report.recent_loss or report.damaged else calm).extend(_losses(report))
     for sentence in alarms:
         console.print(sentence, "\n", style="bold", sep="")
-    console.print(_table(report) if report.health else "No recent predictions.")
+    if report.health:
+        _print_healths(console, report)
+    else:
+        console.print("No recent predictions.")
     for sentence in calm:
         console.print(f"\n{sentence}")
 
@@ -58,16 +62,16 @@ def _losses(report: Report) -> Iterator[str]:
         yield f"Damaged cells, which are left out: {report.damaged:,}."
 
 
-def _table(report: Report) -> Table:
-    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
-    table.add_column("model, segment", overflow="fold")
-    table.add_column("verdict")
-    for heading in (TITLES["n"], "labelled", *map(TITLES.get, SHOWN[1:])):
-        table.add_column(heading or "", justify="right", no_wrap=True)
+def _print_healths(console: Console, report: Report) -> None:
+    rows = [["model, segment", "verdict", TITLES["n"], "labelled", *(TITLES[m] for m in SHOWN[1:])]]
     for (model, segment), health in report.health.items():
         name = printable(model) if segment is None else f"  {printable(segment)}"
         verdict = f"{health.status}: {health.cause}" if health.cause else health.status
         coverage = "-" if math.isnan(health.coverage) else f"{health.coverage:.0%}"
-        rows, *metrics = (number(metric, getattr(health.window, metric)) for metric in SHOWN)
-        table.add_row(name, verdict, rows, coverage, *metrics)
-    return table
+        count, *metrics = (number(metric, getattr(health.window, metric)) for metric in SHOWN)
+        rows.append([name, verdict, count, coverage, *metrics])
+    names, verdicts, *numbers = zip(*rows, strict=True)
+    columns = [Column.of_names(names), Column.of_words(verdicts), *map(Column.of_numbers, numbers)]
+    spare = [TITLES[metric] for metric in ("mae", "bias", "rmse")]
+    by_heading = {column.texts[0]: column for column in columns}
+    print_table(console, columns, [by_heading[title] for title in spare], "json", gap=1)

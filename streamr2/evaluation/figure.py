@@ -1,20 +1,26 @@
 """The figure: a scorecard's numbers, and a sample's points."""
 
 import io
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from streamr2.accumulators.accumulator import Accumulator
 from streamr2.evaluation.sample import Sample
 from streamr2.evaluation.sums import Sums
 from streamr2.evaluation.verdicts import Degradations
 from streamr2.inputs.keys import natural
-from streamr2.inputs.text import label, shortened
+from streamr2.inputs.text import label, listed, shortened
 from streamr2.inputs.zones import as_zone
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a"]
@@ -38,6 +44,9 @@ STYLE: Any = {
     "legend.frameon": False,
     "text.usetex": False,
 }
+# Matplotlib's own font of boxes. It warns of each box, unless this font was asked for by name.
+BOXES = "Last Resort High-Efficiency"
+REGULAR_WEIGHT = 400
 
 
 class ShownFigure(Figure):
@@ -49,11 +58,12 @@ class ShownFigure(Figure):
 
 
 def draw(sums: Sums, degradations: Degradations | None = None) -> Figure:
+    """Draw the figure. If no installed font has some name's characters, warn once and say so."""
     options, sample = sums.options, sums.sample
     with matplotlib.rc_context(STYLE):
         figure = ShownFigure(figsize=(12, 7.5 if sample else 4.2), dpi=110, layout="constrained")
         *upper, (c, d) = figure.subplots(1 + bool(sample), 2, width_ratios=[3, 2], squeeze=False)
-        breakdown(c, sums, degradations or Degradations(sums))
+        groups = breakdown(c, sums, degradations or Degradations(sums))
         losses(d, sums)
         if sample:
             ((a, b),) = upper
@@ -73,7 +83,71 @@ def draw(sums: Sums, degradations: Degradations | None = None) -> Figure:
             loc="outside upper center",
             ncols=min(6, len(names)),
         )
+        # Finding a figure's texts is slow, and every font has ASCII.
+        is_plain = all(name(key).isascii() for key in [*names, *options.by, *groups])
+        boxes = [] if is_plain else add_fonts(figure)
+    if boxes:
+        warnings.warn(
+            f"no installed font has the characters {listed(boxes)}, so the figure shows boxes in "
+            "their place; install a font that has them, such as one of the Noto fonts",
+            stacklevel=3,
+        )
     return figure
+
+
+def add_fonts(figure: Figure) -> list[str]:
+    """Give each text the further fonts that it needs, and return the characters that none has.
+
+    The texts keep their fonts, so these apply whenever the figure is saved.
+    """
+    texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
+    usual = matplotlib.rcParams["font.family"]
+    missing = {character for text in texts for character in text.get_text()}
+    for family in usual:
+        missing -= characters_in(family, missing)
+    if not missing:
+        return []
+    offers = {family: characters_in(family, missing) for family in installed_families()}
+    chosen = []
+    # The font that has the most comes first, so that a name is seldom set in several.
+    for family in sorted(offers, key=lambda family: -len(offers[family])):
+        if offers[family] & missing:
+            chosen.append(family)
+            missing -= offers[family]
+    for text in texts:
+        text.set_fontfamily([*usual, *chosen, *([BOXES] if missing else [])])
+    return sorted(missing)
+
+
+def characters_in(family: str, characters: Iterable[str]) -> set[str]:
+    """Those of the characters that the family's regular font can draw."""
+    try:
+        wanted = font_manager.FontProperties(family=[family])
+        path = font_manager.findfont(wanted, fallback_to_default=False, rebuild_if_missing=False)
+        font = font_manager.get_font(path)
+    except (ValueError, OSError, RuntimeError):  # the font is absent or damaged
+        return set()
+    return {character for character in characters if font.get_char_index(ord(character))}
+
+
+def installed_families() -> list[str]:
+    """Make every installed font usable by Matplotlib, and return their families in order."""
+    manager = font_manager.fontManager
+    # Matplotlib lists the fonts once and keeps the list on disk, so it misses any installed since.
+    for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
+        with suppress(OSError, RuntimeError, ValueError):  # damaged, or made of bitmaps
+            manager.addfont(path)
+
+    def oddness(font: font_manager.FontEntry) -> tuple[bool, int]:
+        weight = font_manager.weight_dict.get(str(font.weight), font.weight)
+        return font.style != "normal", abs(int(weight) - REGULAR_WEIGHT)
+
+    plainest = {font.name: font for font in sorted(manager.ttflist, key=oddness, reverse=True)}
+    # Matplotlib logs a complaint at each use of a family that has no regular weight.
+    manager.ttflist += [
+        replace(font, weight=REGULAR_WEIGHT) for font in plainest.values() if oddness(font)[1]
+    ]
+    return sorted(plainest.keys() - {BOXES})
 
 
 def colour(model: int) -> str:
@@ -167,7 +241,8 @@ def breakdown_series(axes: Axes, sums: Sums) -> tuple[list[Any], Any, list[list[
     return keys, places, [[margin.get(key, empty) for key in keys] for margin in margins]
 
 
-def breakdown(axes: Axes, sums: Sums, degradations: Degradations) -> None:
+def breakdown(axes: Axes, sums: Sums, degradations: Degradations) -> list[Any]:
+    """Draw R² by period, group or stretch, and return the groups that the axis names."""
     keys, places, series = breakdown_series(axes, sums)
     joined = sums.options.every or not sums.options.by  # groups have no order
     size = 4 if len(places) <= 100 else 1.5
@@ -193,6 +268,7 @@ def breakdown(axes: Axes, sums: Sums, degradations: Degradations) -> None:
     shown = [mark for mark in looks if mark in {"R²", "r²", *used}]
     handles = [Line2D([], [], **{"color": "grey"} | looks[mark]) for mark in shown]
     axes.legend(handles, shown, ncols=4, **ABOVE)
+    return [] if sums.options.every else keys
 
 
 def losses(axes: Axes, sums: Sums) -> None:

@@ -50,6 +50,12 @@ def tensors(shape: tuple[int, ...], goal: float | None) -> None:
         peer = {"torchmetrics": lambda theirs=theirs: theirs(*batch)}
         race(f"`torch.R2Score.{call}`, {shape}", lambda ours=ours: ours(*batch), peer, its_goal)
 
+    # In training, the predictions carry a gradient, and so does what `forward` returns.
+    tracked = batch[0].clone().requires_grad_(), batch[1]
+    ours, theirs = streamr2.torch.R2Score(), torchmetrics.R2Score()
+    peer = {"torchmetrics": lambda: theirs(*tracked)}
+    race(f"`torch.R2Score.forward` in training, {shape}", lambda: ours(*tracked), peer, None)
+
 
 def run() -> None:
     curves(777, "777", False)

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from streamr2.monitor.verdicts.report import Counts, Report
     from streamr2.monitor.writing import Monitor
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Accumulator",

@@ -53,7 +53,7 @@ def test_command_examples(page, tmp_path):
 
 def is_setting(value):
     """Such as `higher_is_better`, which torchmetrics defines."""
-    return value is None or isinstance(value, bool)
+    return value is None or isinstance(value, bool | float)
 
 
 @pytest.mark.parametrize("suffix", ["", ".river", ".torch", ".plot", ".prometheus"])

@@ -19,6 +19,10 @@ from hypothesis import strategies as st
 from oracle import Exact, P, Y, assert_close, assert_errors, assert_exact, decayed, last
 
 import streamr2 as sr
+from streamr2.evaluation.job import Job
+from streamr2.evaluation.options import Options
+from streamr2.evaluation.scorecard import sums_of
+from streamr2.inputs.columns import check_length
 
 
 @dataclass
@@ -32,6 +36,7 @@ class Kind:
     merges: bool = True
     arrange: Callable = lambda y, p: (y, p)  # gives the arguments of a row or a batch
     verify: Callable = assert_exact
+    place: str = r"\[{}[],]"  # how an error gives a row's number
 
     def update(self, state, i, y, p, w=1.0):
         y, p = self.arrange(y, p)
@@ -41,6 +46,9 @@ class Kind:
         y, p = self.arrange(y, p)
         state.update_many(*([list(map(self.tag, range(len(y))))] if self.tag else []), y, p, w)
 
+    def policy(self, state):
+        return state.nan_policy
+
     def of(self, rows, **options):
         state = self.new(**options)
         self.update_many(state, *hostile.columns(rows))
@@ -48,6 +56,50 @@ class Kind:
 
     def check(self, state, rows):
         self.verify(self.read(state), self.expect(rows), self.digits)
+
+
+class TimedKind(Kind):
+    """A row's time follows from its values, so that it is the same in any order and batching."""
+
+    def update(self, state, i, y, p, w=1.0):
+        state.update(y, p, w, time=time_of(y))
+
+    def update_many(self, state, y, p, w=None):
+        state.update_many(y, p, w, time=list(map(time_of, y)))
+
+
+def time_of(y):
+    """Some hour of two days. A multiple of six would fade the weights without any rounding."""
+    return 1.7e9 + 3600 * (hash(y) % 47 if isinstance(y, float | int) and y == y else 0)
+
+
+def faded(rows):
+    latest = max((time_of(y) for y, _, w in rows if w), default=0)
+    return [(y, p, w * 2 ** ((time_of(y) - latest) / (6 * 3600)) if w else 0) for y, p, w in rows]
+
+
+class ScorecardKind(Kind):
+    """A scorecard takes rows only by merging with the scorecard of a table."""
+
+    def update(self, state, i, y, p, w=1.0):
+        self.update_many(state, [y], [p], [w], first=i)
+
+    def update_many(self, state, y, p, w=None, first=0):
+        state += scorecard(y, p, w, first, self.policy(state))
+
+    def policy(self, state):
+        return sums_of(state).nan_policy
+
+
+def scorecard(y=(), p=(), w=None, first=0, nan_policy="raise"):
+    """Of plain columns, so that the laws need no dataframe library."""
+    rows = range(first, first + len(y))
+    columns = {"y_true": y, "y_pred": p, "weight": [1] * len(y) if w is None else w}
+    for name, column in columns.items():
+        check_length(column, name, len(y))
+    columns |= {"k": [["a", "b", None][i % 3] for i in rows], "t": [i * 7919 for i in rows]}
+    options = Options("y_true", ["y_pred"], "weight", ["k"], "t", "1d", [])
+    return Job(options, {name: name for name in columns}, nan_policy).score([columns])
 
 
 def as_vectors(y, p):
@@ -78,6 +130,8 @@ KINDS = [
         "MultiOutput", sr.MultiOutput, lambda m: m[0] if m else sr.Accumulator(), arrange=as_vectors
     ),
     Kind("LeastSquares", partial(sr.LeastSquares, ["p"]), arrange=p_as_feature, verify=assert_fit),
+    TimedKind("Decaying by time", partial(sr.Decaying, "6h"), expect=faded, digits=10),
+    ScorecardKind("Scorecard", scorecard, lambda c: sums_of(c).totals()["y_pred"], place="row {} "),
 ]
 
 every_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
@@ -133,8 +187,8 @@ def test_merging_changes_only_the_left_of_plus_equals(kind):
     before = a.to_dict(), b.to_dict()
     for merged in (a + b, sum([a, b]), sr.merge(iter([a, b]))):
         kind.check(merged, PLAIN)
-        assert merged.nan_policy == "raise"
-    assert (b + a).nan_policy == "omit"
+        assert kind.policy(merged) == "raise"
+    assert kind.policy(b + a) == "omit"
     assert (a.to_dict(), b.to_dict()) == before
     left = a
     left += b
@@ -199,7 +253,7 @@ def test_a_refused_call_changes_nothing(kind, each_kernel, rows, bad, data):
     at = data.draw(st.integers(0, len(PLAIN)))
     with pytest.raises(ValueError, match=r"y_true|y_pred|feature|y is|weight|overflow"):
         kind.update(state, 99, *bad)
-    with pytest.raises(ValueError, match=rf"\[{at}[],]|overflow"):
+    with pytest.raises(ValueError, match=kind.place.format(at) + "|overflow"):
         kind.update_many(state, *zip(*PLAIN[:at], bad, *PLAIN[at:], strict=True))
     with pytest.raises(ValueError, match="unequal lengths"):
         kind.update_many(state, Y, P[1:])

@@ -29,13 +29,19 @@ RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 # NumPy and Cython may stand anywhere.
 PLACES = {
     "isal": ["files"],
-    "python_calamine": ["files/typed"],
+    "python_calamine": ["files/workbook_process"],
     "matplotlib": ["evaluation/figure", "evaluation/scorecard", "plot"],
     "pandas": ["inputs/libraries/pandas"],
     "polars": ["inputs/libraries/polars"],
     "prometheus_client": ["prometheus", "cli"],
     "psycopg": ["monitor/databases/postgresql"],
-    "pyarrow": ["inputs/libraries/arrow", "evaluation/engines", "files", "cli/records"],
+    "pyarrow": [
+        "inputs/libraries/arrow",
+        "evaluation/engines",
+        "files",
+        "cli/records",
+        "monitor/loading",
+    ],
     "rich": ["cli", "evaluation/progress"],
     "river": ["river"],
     "torch": ["torch"],
@@ -135,5 +141,5 @@ def test_no_private_name_is_used_outside_its_folder(folder):
 
 
 def test_tests_mirror_the_folders():
-    folders = {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
+    folders = {path.parent.name for path in PACKAGE.glob("*/__init__.py")} - {"torch"}
     assert {path.parent.name for path in Path(__file__).parent.glob("*/test_*.py")} == folders

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import streamr2
@@ -33,3 +34,32 @@ def test_a_missing_extra_is_named(tmp_path):
     result = run(code, tmp_path)
     assert result.returncode == 2
     assert 'pip install ".[cli]"' in result.stderr
+
+
+def test_files_need_only_the_tables_extra(tmp_path):
+    code = """
+import sys
+sys.modules |= dict.fromkeys(["isal", "matplotlib", "python_calamine", "rich", "typer"])
+import gzip, pyarrow.parquet, streamr2
+pyarrow.parquet.write_table(pyarrow.table({"y": [1, 3], "p": [2, 2]}), "log.parquet")
+open("log.csv", "w").write("y,p\\n1,2\\n")
+print(streamr2.evaluate(["log.parquet", "log.csv"], "y", "p").to_columns()["n"])
+open("log.gz", "wb").write(gzip.compress(b"y,p"))
+streamr2.evaluate("log.gz", "y", "p")
+"""
+    result = run(code, tmp_path)
+    assert result.stdout == "[3]\n"
+    assert "`cli` extra, for isal" in result.stderr
+
+
+def test_zones_work_without_the_systems_database(tmp_path):
+    """Windows has none, so there the package brings one."""
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
+    assert "tzdata; sys_platform == 'win32'" in project["project"]["dependencies"]
+    code = """
+import streamr2, zoneinfo
+zoneinfo.reset_tzpath([])
+(line := streamr2.Timeline()).update(0, 1, 2)
+print(*line.series("1d", "Asia/Tokyo"))
+"""
+    assert run(code, tmp_path).stdout == "1970-01-01 00:00:00+09:00\n"

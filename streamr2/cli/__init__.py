@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+from contextlib import suppress
 
 from streamr2.inputs.extras import require
 
@@ -18,32 +19,37 @@ class WithoutPandas:
 
 
 def main() -> None:
+    """`exits` gives the commands their statuses. This covers what can fail around them."""
     if sys.stderr is None:  # print would fall back on standard output
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     try:
-        require("cli", "isal", "matplotlib", "pyarrow", "python_calamine", "rich", "typer")
-    except ModuleNotFoundError as error:
-        print(f"streamr2: {error}", file=sys.stderr)
-        sys.exit(2)
+        _run()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        with suppress(OSError):
+            print(f"streamr2: {error}", file=sys.stderr, flush=True)
+        os._exit(2)  # a normal exit would try to flush standard output again
+
+
+def _run() -> None:
+    require("cli", "isal", "matplotlib", "pyarrow", "python_calamine", "rich", "typer")
     if sys.stdout is None:
-        print("streamr2: standard output is closed; send it to a file instead", file=sys.stderr)
-        sys.exit(2)
+        raise OSError("standard output is closed; send it to a file instead")
     if hasattr(signal, "SIGPIPE"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly when the reader has gone
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(50_000)  # imports make many objects and little garbage
     sys.meta_path.insert(0, WithoutPandas())
-    try:
-        from streamr2.cli.commands import app
+    from streamr2.cli.commands import app
 
+    try:
+        app(prog_name="streamr2")
+    finally:
+        gc.freeze()  # or Python would search all objects for garbage as it exits
+        sys.stderr.flush()
         try:
-            app(prog_name="streamr2")
-        finally:
-            gc.freeze()  # or Python would search all objects for garbage as it exits
             sys.stdout.flush()  # while a failure can still be reported
-    except KeyboardInterrupt:
-        sys.exit(130)
-    except OSError as error:
-        print(f"streamr2: cannot write to standard output: {error}", file=sys.stderr)
-        os._exit(2)  # a normal exit would try to flush it again
+        except OSError as error:
+            raise OSError(f"cannot write to standard output: {error}") from None

@@ -8,44 +8,33 @@ from typer import Argument, Option
 
 from streamr2 import __version__
 from streamr2.accumulators.shards import Shards
+from streamr2.cli.exits import Commands
+from streamr2.cli.file_options import Files, reads_files, with_columns
 from streamr2.cli.finishing import check_figure, finish, twin_groups
 from streamr2.cli.merging import check_destination, load_shards
 from streamr2.cli.monitor_commands import accept, copy, record, report, retire, serve, status
 from streamr2.cli.usage import (
-    Decimal,
-    Discreet,
-    Encoding,
     Every,
     FailUnder,
     Features,
-    Files,
     Format,
     FormatOption,
-    Missing,
-    NoHeader,
     NoRepeats,
-    Order,
     Plot,
-    Quote,
     Save,
-    Separator,
-    Sheet,
-    Time,
-    TimeFormat,
     check_usage,
-    clear_errors,
     column,
-    file_request,
     print_notes,
 )
-from streamr2.evaluation.job import Job
+from streamr2.evaluation.job import UNNAMED, Job
 from streamr2.evaluation.options import Options
 from streamr2.evaluation.scorecard import Scorecard, sums_of
-from streamr2.inputs.zones import period_text
+from streamr2.files.request import Request
+from streamr2.inputs.zones import NaiveTimes, period_text
 from streamr2.saving.files import save as save_state
 
 app = typer.Typer(
-    cls=Discreet,
+    cls=Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -75,16 +64,20 @@ def streamr2(
 
 
 @app.command(cls=NoRepeats)
+@reads_files
 def score(
-    context: typer.Context,
+    request: Request,
     files: Files,
     true: Annotated[str, column("The actual values.")],
     pred: Annotated[list[str], column("A model's predictions. Repeat it to compare models.")],
     weight: Annotated[str | None, column("Row weights; 0 masks a row.")] = None,
     by: Annotated[list[str] | None, column("Score each group. Repeat it for several keys.")] = None,
-    time: Time = None,
     every: Every = None,
     tz: Annotated[str, Option(metavar="ZONE", help="The clock of the periods.")] = "UTC",
+    naive_times: Annotated[
+        NaiveTimes | None,
+        Option(help="Whether a time without a zone is in UTC, or on the clock of --tz."),
+    ] = None,
     baseline: Annotated[str | None, column("Predictions to measure skill against.")] = None,
     metrics: Annotated[
         str | None, Option(metavar="NAMES", help="Which to give, such as r2,mape,p90.")
@@ -93,16 +86,9 @@ def score(
     actuals: Annotated[
         str | None, Option(metavar="FILE", help="Where --true is, if not in the log.")
     ] = None,
-    on: Annotated[str | None, column("The id by which --actuals is matched.")] = None,
-    missing: Missing = None,
-    sep: Separator = None,
-    decimal: Decimal = None,
-    quote: Quote = None,
-    date_order: Order = None,
-    time_format: TimeFormat = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
+    on: Annotated[
+        list[str] | None, column("The id by which --actuals is matched. Repeat it for several.")
+    ] = None,
     format: FormatOption = Format.table,
     plot: Plot = None,
     save: Save = None,
@@ -118,45 +104,46 @@ def score(
       streamr2 score log.csv --true actual --pred old --pred new \\
         --time stamp --every 1d --plot scores.png
     """
-    with clear_errors():
-        from streamr2.evaluation.engines.paths import score_files
+    from streamr2.evaluation.engines.paths import Actuals, score_files
 
-        check_figure(plot)
-        check_usage(
-            (every and not time, "--every needs --time"),
-            (time and not every and not plot, "--time needs --every, such as --every 1d"),
-            (tz != "UTC" and not every, "--tz needs --every"),
-            (shard is not None and not save, "--shard needs --save"),
-            (save and "-" in files and not shard, "standard input has no name; pass --shard"),
-            ((actuals is None) != (on is None), "--actuals and --on go together"),
-        )
-        models, keys = list(dict.fromkeys(pred)), by or []
-        predicted = list(dict.fromkeys(models if baseline is None else [*models, baseline]))
-        request = file_request(context, predicted if actuals else [true, *predicted], weight, keys)
-        check_destination(save)
-        every = every and period_text(every, "--every")
-        names = None if metrics is None else [name.strip() for name in metrics.split(",")]
-        missing = list(request.missing)
-        options = Options(true, models, weight, keys, time, every, missing, tz, baseline, names)
-        options.check()
-        job, shards = Job(options, {}, "omit"), Shards()
-        sample = job.new_sample() if plot else None
-        join, apart = (actuals, on) if actuals and on else None, bool(save and not shard)
-        notes: list[str] = []
-        card = None
-        with closing(score_files(files, job, request, notes, join, apart, sample)) as parts:
-            for name, part in parts:
-                if apart:
-                    shards.add(name, part)
-                card = part if card is None else card.__iadd__(part)
-        sums = sums_of(card or job.empty())
-        sums.sample = sample
-        print_notes(notes + twin_groups(sums))
-        if save:
-            if shard:
-                shards.add(shard, Scorecard(sums))
-            save_state(shards, save)
-        finish(sums, format, plot, n_features, fail_under)
+    time = " + ".join(name or UNNAMED for name in request.times) or None
+    check_figure(plot)
+    check_usage(
+        (every and not time, "--every needs --time"),
+        (time and not every and not plot, "--time needs --every, such as --every 1d"),
+        (tz != "UTC" and not every, "--tz needs --every"),
+        (shard is not None and not save, "--shard needs --save"),
+        (save and "-" in files and not shard, "standard input has no name; pass --shard"),
+        ((actuals is None) != (not on), "--actuals and --on go together"),
+        (not true, "a column's name cannot be empty"),
+    )
+    models, keys = list(dict.fromkeys(pred)), by or []
+    predicted = list(dict.fromkeys(models if baseline is None else [*models, baseline]))
+    request = with_columns(request, predicted if actuals else [true, *predicted], weight, keys)
+    check_destination(save)
+    every = every and period_text(every, "--every")
+    names = None if metrics is None else [name.strip() for name in metrics.split(",")]
+    missing = list(request.missing)
+    options = Options(true, models, weight, keys, time, every, missing, tz, baseline, names)
+    options.check()
+    job, shards = Job(options, {}, "omit", naive_times=naive_times), Shards()
+    sample = job.new_sample() if plot else None
+    join, apart = Actuals(actuals, tuple(on)) if actuals and on else None, bool(save and not shard)
+    notes: list[str] = []
+    card = None
+    with closing(score_files(files, job, request, notes, join, apart, sample)) as parts:
+        for name, part in parts:
+            if apart:
+                shards.add(name, part)
+            card = part if card is None else card.__iadd__(part)
+    sums = sums_of(card or job.empty())
+    sums.sample = sample
+    print_notes(notes + twin_groups(sums))
+    if save:
+        if shard:
+            shards.add(shard, Scorecard(sums))
+        save_state(shards, save)
+    finish(sums, format, plot, n_features, fail_under)
 
 
 @app.command(cls=NoRepeats)
@@ -180,13 +167,12 @@ def merge(
     Example:
       streamr2 merge states/*.json --expect 24
     """
-    with clear_errors():
-        check_destination(save)
-        shards = load_shards(states)
-        card = shards.total(expect)
-        if save:
-            save_state(shards, save)
-        finish(sums_of(card), format, None, n_features, fail_under)
+    check_destination(save)
+    shards = load_shards(states)
+    card = shards.total(expect)
+    if save:
+        save_state(shards, save)
+    finish(sums_of(card), format, None, n_features, fail_under)
 
 
 for command in (record, report, status, serve, accept, retire, copy):

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import typer
 
-from streamr2.cli.usage import Format, check_usage
+from streamr2.cli.exits import VerdictFailed
+from streamr2.cli.usage import Format, check_usage, print_notes
 from streamr2.evaluation.sums import Sums
 from streamr2.evaluation.verdicts import Degradations
 from streamr2.inputs.text import printable
@@ -45,8 +46,10 @@ def finish(
     if plot:
         from streamr2.evaluation.figure import draw
 
-        with warnings.catch_warnings(action="ignore"):  # such as a glyph that the font lacks
+        with warnings.catch_warnings(record=True, action="ignore") as caught:
+            warnings.filterwarnings("always", "no installed font")
             draw(sums, degradations).savefig(plot)
+        print_notes([str(warning.message) for warning in caught])
     if format == Format.table:
         from streamr2.cli.report import print_tables
 
@@ -59,7 +62,8 @@ def finish(
         failures = list(_failures(sums, fail_under))
         for failure in failures:
             typer.echo(printable(f"streamr2: {failure}"), err=True)
-        raise typer.Exit(1 if failures else 0)
+        if failures:
+            raise VerdictFailed
 
 
 def _failures(sums: Sums, least: float) -> Iterator[str]:

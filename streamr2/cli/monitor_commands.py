@@ -8,39 +8,30 @@ import typer
 from typer import Argument, Option
 
 import streamr2
+from streamr2.cli.exits import VerdictFailed
+from streamr2.cli.file_options import Files, reads_files, with_columns
 from streamr2.cli.finishing import check_figure, finish
 from streamr2.cli.usage import (
     Database,
-    Decimal,
-    Encoding,
     Every,
-    Files,
     Format,
     FormatOption,
-    Missing,
-    NoHeader,
-    Order,
     Plot,
-    Quote,
-    Separator,
-    Sheet,
     StatusFormat,
-    Time,
-    TimeFormat,
     Window,
     check_usage,
-    clear_errors,
     column,
-    file_request,
     print_notes,
 )
 from streamr2.evaluation.scorecard import sums_of
+from streamr2.files.request import Request
 
 Model = Annotated[str, Argument(metavar="MODEL")]
 
 
+@reads_files
 def record(
-    context: typer.Context,
+    request: Request,
     database: Database,
     files: Files,
     id: Annotated[str, column("The ids that pair labels with predictions.")],
@@ -51,19 +42,13 @@ def record(
     model: Annotated[
         str | None, Option(metavar="NAME", help="The model's name, if not its column's.")
     ] = None,
-    time: Time = None,
     segment: Annotated[
         list[str] | None, column("A dimension of the segment. Repeat it for several.")
     ] = None,
-    missing: Missing = None,
-    sep: Separator = None,
-    decimal: Decimal = None,
-    quote: Quote = None,
-    date_order: Order = None,
-    time_format: TimeFormat = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
+    last_wins: Annotated[
+        bool,
+        Option("--last-wins", help="If an id comes twice, let the later row correct the other."),
+    ] = False,
 ) -> None:
     """Load predictions, labels or both into a monitor. It is safe to run twice.
 
@@ -71,27 +56,22 @@ def record(
     Example:
       streamr2 record eta.db orders.csv --id order --pred eta --time made --segment city
     """
-    with clear_errors():
-        from streamr2.monitor.loading import Layout, record_files
+    from streamr2.monitor.loading import Layout, record_files
 
-        pred, segment = list(dict.fromkeys(pred or ())), segment or []
-        describes = time or segment
-        check_usage(
-            (true is None and not pred, "give --true, --pred or both"),
-            (model is not None and len(pred) != 1, "--model names the model of one --pred"),
-            (describes and not pred, "--time and --segment describe predictions, so need --pred"),
-        )
-        numbers = pred if true is None else [true, *pred]
-        request = file_request(context, numbers, None, [id, *segment])
-        layout = Layout(id, true, {model or name: name for name in pred}, segment)
-        notes: list[str] = []
-        total = record_files(database, files, request, layout, notes)
-        print_notes(notes)
-        empty = f", {total.empty:,} without a label" if total.empty else ""
-        typer.echo(
-            f"{sum(total):,} rows: {total.paired:,} paired, {total.waiting:,} waiting, "
-            f"{total.refused:,} refused{empty}"
-        )
+    pred, segment = list(dict.fromkeys(pred or ())), segment or []
+    describes = request.times or segment
+    check_usage(
+        (true is None and not pred, "give --true, --pred or both"),
+        (model is not None and len(pred) != 1, "--model names the model of one --pred"),
+        (describes and not pred, "--time and --segment describe predictions, so need --pred"),
+    )
+    numbers = pred if true is None else [true, *pred]
+    request = with_columns(request, numbers, None, segment)._replace(ids=(id,))
+    layout = Layout(true, {model or name: name for name in pred}, last_wins)
+    notes: list[str] = []
+    counts = record_files(database, files, request, layout, notes)
+    print_notes(notes)
+    typer.echo(str(counts))
 
 
 def report(
@@ -113,21 +93,18 @@ def report(
     Example:
       streamr2 report eta.db --by city --since 7d --plot week.png
     """
-    with clear_errors():
-        from streamr2.monitor.reading import reading
+    from streamr2.monitor.reading import reading
 
-        check_figure(plot)
-        start: object = since
-        if since and not since.strip().endswith(tuple("dhms")):
-            try:
-                start = datetime.fromisoformat(since)
-            except ValueError:
-                raise ValueError(
-                    f"--since is {since!r}; give the likes of 2024-01-31 or 7d"
-                ) from None
-        with reading(database) as monitor:
-            card = monitor.scorecard(model, by, every, start)
-        finish(sums_of(card), format, plot)
+    check_figure(plot)
+    start: object = since
+    if since and not since.strip().endswith(tuple("dhms")):
+        try:
+            start = datetime.fromisoformat(since)
+        except ValueError:
+            raise ValueError(f"--since is {since!r}; give the likes of 2024-01-31 or 7d") from None
+    with reading(database) as monitor:
+        card = monitor.scorecard(model, by, every, start)
+    finish(sums_of(card), format, plot)
 
 
 def status(
@@ -136,15 +113,15 @@ def status(
     format: Annotated[StatusFormat, Option(help="JSON has every metric.")] = StatusFormat.table,
 ) -> None:
     """Print a monitor's verdicts. Exit 1 if anything needs attention."""
-    with clear_errors():
-        from streamr2.cli.status import print_status, print_status_json
-        from streamr2.monitor.reading import reading
-        from streamr2.monitor.verdicts.report import needs_attention
+    from streamr2.cli.status import print_status, print_status_json
+    from streamr2.monitor.reading import reading
+    from streamr2.monitor.verdicts.report import needs_attention
 
-        with reading(database) as monitor:
-            report = monitor.report(window)
-        (print_status_json if format == StatusFormat.json else print_status)(report)
-        raise typer.Exit(int(needs_attention(report)))
+    with reading(database) as monitor:
+        report = monitor.report(window)
+    (print_status_json if format == StatusFormat.json else print_status)(report)
+    if needs_attention(report):
+        raise VerdictFailed
 
 
 def serve(
@@ -156,43 +133,41 @@ def serve(
     window: Window = None,
 ) -> None:
     """Export a monitor's metrics to Prometheus, read-only."""
-    with clear_errors():
-        from streamr2.prometheus import Collector
+    from streamr2.prometheus import Collector
 
-        import prometheus_client  # isort: skip (after the import that names a missing extra)
+    import prometheus_client  # isort: skip (after the import that names a missing extra)
 
-        # Describing collects once, so a wrong file or window stops the start.
-        registry = prometheus_client.CollectorRegistry(auto_describe=True)
-        registry.register(Collector(database, window))
-        if hasattr(signal, "SIGPIPE"):
-            signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # a scraper may hang up
-        try:
-            server, thread = prometheus_client.start_http_server(port, host, registry)
-        except OSError as error:
-            raise OSError(f"cannot listen on --host {host} --port {port}: {error}") from None
-        typer.echo(f"serving http://{host}:{server.server_port}/metrics", err=True)
-        while thread.is_alive():
-            thread.join(1)
+    # Describing collects once, so a wrong file or window stops the start.
+    registry = prometheus_client.CollectorRegistry(auto_describe=True)
+    registry.register(Collector(database, window))
+    if hasattr(signal, "SIGPIPE"):
+        signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # a scraper may hang up
+    try:
+        server, thread = prometheus_client.start_http_server(port, host, registry)
+    except OSError as error:
+        raise OSError(f"cannot listen on --host {host} --port {port}: {error}") from None
+    typer.echo(f"serving http://{host}:{server.server_port}/metrics", err=True)
+    while thread.is_alive():
+        thread.join(1)
 
 
 def accept(database: Database, model: Model) -> None:
     """Take a model's errors of today as its new normal."""
-    with clear_errors(), _existing(database) as monitor:
+    with _existing(database) as monitor:
         monitor.accept(model)
 
 
 def retire(database: Database, model: Model) -> None:
     """Stop judging a model whose silence is meant. A new prediction revives it."""
-    with clear_errors(), _existing(database) as monitor:
+    with _existing(database) as monitor:
         monitor.retire(model)
 
 
 def copy(database: Database, target: Annotated[str, Argument(metavar="EMPTY_MONITOR")]) -> None:
     """Copy a monitor, as from a file to PostgreSQL. Stop its writers first."""
-    with clear_errors():
-        from streamr2.monitor.copying import copy_monitor
+    from streamr2.monitor.copying import copy_monitor
 
-        copy_monitor(database, target)
+    copy_monitor(database, target)
 
 
 def _existing(database: str) -> "streamr2.Monitor":

@@ -17,11 +17,12 @@ from streamr2.inputs.columns import Floats, as_column, as_floats
 from streamr2.inputs.errors import InputError
 from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.inputs.times import checked_column, column_seconds
-from streamr2.inputs.zones import as_zone, holds_dates, on_clock
+from streamr2.inputs.zones import INSTANT, Clock, NaiveTimes, time_kinds
 from streamr2.kernel.threads import spans
 
 NAME_TYPES = (str, bytes, Number, date, tuple, NoneType)  # pandas takes all of these
 FIRST_DAY, LAST_DAY = 1900_01_01, 2100_12_31  # as warehouses write dates
+UNNAMED = "(unnamed)"  # stands for the name "", which pandas gives to its index in a file
 MOST_ROWS = 1 << 22  # at once, so that memory follows the cells
 
 
@@ -32,6 +33,11 @@ class Job(NamedTuple):
     columns: dict[str, Any]  # from that text to the table's own name
     nan_policy: NanPolicy
     follows_order: bool = True  # for intervals and the figure
+    naive_times: NaiveTimes | None = None
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.options.tz, self.naive_times)
 
     def names(self, available: Iterable[Any]) -> list[Any]:
         """The columns to read, each once."""
@@ -97,12 +103,13 @@ class Job(NamedTuple):
 
     def _seconds(self, column: Any, name: str) -> Any:
         seconds = column_seconds(column, 0, name)
-        if holds_dates(column):
-            return on_clock(seconds, as_zone(self.options.tz))
-        if len(seconds) and _are_digits_of_dates(seconds[:1]) and _are_digits_of_dates(seconds):
+        looks_like_dates = _are_digits_of_dates(seconds[:1]) and _are_digits_of_dates(seconds)
+        if looks_like_dates and np.all(time_kinds(column) == INSTANT):
             cause = f"is {seconds[0]:.0f}, but a number is epoch seconds; convert it to a date"
             raise InputError(name, 0, cause)
-        return seconds
+        if self.clock.is_utc:  # which saves looking at each of a column of Python objects
+            return seconds
+        return self.clock.instants(seconds, time_kinds(column), name)
 
     def _with_times_checked(self, batch: LogBatch) -> LogBatch:
         if self.options.time is None:
@@ -131,7 +138,7 @@ class Names:
                 f"a table is scored by one name for each column, not a {type(name).__name__}; "
                 "add it to the table as a column, or give score() the columns themselves"
             )
-        text = str(name)
+        text = str(name) or UNNAMED
         while self.columns.setdefault(text, name) != name:  # as 1 beside "1"
             text += "'"
         return text

@@ -75,7 +75,8 @@ class Scorecard(Mergeable, saved_as="Scorecard"):
         self._sums.merge(other._sums)
 
     def __same_rows__(self, other: Self) -> bool:
-        pairs = zip(self._sums.tables(), other._sums.tables(), strict=True)
+        sums = self._sums.with_keys_typed(other._sums), other._sums.with_keys_typed(self._sums)
+        pairs = zip(*(one.tables() for one in sums), strict=True)
         return all(ours.__same_rows__(theirs) for ours, theirs in pairs)
 
     def __copy__(self) -> Self:

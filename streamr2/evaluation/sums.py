@@ -2,7 +2,8 @@
 
 import copy
 import operator
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,11 @@ from streamr2.evaluation.options import LogBatch, Options
 from streamr2.evaluation.sample import Sample
 from streamr2.evaluation.stretches import Stretches
 from streamr2.inputs.errors import InputError
+from streamr2.inputs.keys import typed_key
 from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.kernel.state_array import StateArray
+
+KeyTypes = list[set[type]]  # the types that each key column holds
 
 
 class Sums:
@@ -33,6 +37,7 @@ class Sums:
         self.stretches = Stretches(len(options.pred))
         self.unpredicted = [0] * len(options.pred)  # rows that have an actual value, by model
         self.sample: Sample | None = None
+        self._key_types: KeyTypes | None = None  # found when they are first needed
 
     def tables(self) -> list[Grouped]:
         return [*self.cells.values(), *(table for pair in self.shared.values() for table in pair)]
@@ -81,38 +86,76 @@ class Sums:
 
     def absorb(self, keys: list[Cell], states: list[StateArray]) -> None:
         """One array for each of `tables`."""
+        self._key_types = None
         for table, array in zip(self.tables(), states, strict=True):
             absorb(table, keys, array)
 
-    def merge(self, other: Self) -> None:
+    def key_types(self, *others: "Sums") -> KeyTypes:
+        """Give the types that each key column holds, here or in the others."""
+        if self._key_types is None:
+            cells = [cell for table in self.cells.values() for cell in table]
+            places = map(operator.itemgetter, range(len(self.options.by)))
+            self._key_types = [set(map(type, map(place, cells))) for place in places]
+        columns = zip(self._key_types, *(other.key_types() for other in others), strict=True)
+        return [set().union(*column) for column in columns]
+
+    def with_keys_typed(self, *others: "Sums") -> "Sums":
+        """Where a key column holds text and other types, here or in the others, let "3" be 3.
+
+        A text file cannot say that its keys are numbers or dates, as a frame of the same rows does.
+        """
+        types = self.key_types(*others)
+        if not any(str in column and column - {str, type(None)} for column in types):
+            return self
+
+        def typed(cell: Cell) -> Cell:
+            parts = zip(cell[:-1], types, strict=True)
+            return *(typed_key(k, kinds) if type(k) is str else k for k, kinds in parts), cell[-1]
+
+        return self._with_cells_renamed(self.options, typed)
+
+    def merge(self, other: "Sums") -> None:
         """All or none."""
-        stretches = self.stretches.followed_by(other.stretches.states)
-        unpredicted = list(map(operator.add, self.unpredicted, other.unpredicted))
-        errors = {m: e | _merged_errors(e, other.errors[m].items()) for m, e in self.errors.items()}
-        sample = None if any(self.cells.values()) else other.sample
-        merge_tables(self.tables(), other.tables())
-        self.stretches.states, self.unpredicted = stretches, unpredicted
-        self.errors, self.sample = errors, sample
+        ours, theirs = self.with_keys_typed(other), other.with_keys_typed(self)
+        merged = {
+            "stretches": Stretches(
+                len(self.cells), self.stretches.followed_by(other.stretches.states)
+            ),
+            "unpredicted": list(map(operator.add, self.unpredicted, other.unpredicted)),
+            "errors": {
+                model: found | _merged_errors(found, theirs.errors[model].items())
+                for model, found in ours.errors.items()
+            },
+            "sample": None if any(self.cells.values()) else other.sample,
+            "_key_types": ours.key_types(theirs),
+        }
+        fields = vars(ours) | merged
+        merge_tables(ours.tables(), theirs.tables())
+        self.__dict__ = fields
 
     def rolled_up(self, places: list[int], keeps_period: bool) -> "Sums":
         """With the groups at these places alone."""
         options = self.options._replace(by=[self.options.by[place] for place in places])
         if options.every and not keeps_period:
             options = options._replace(time=None, every=None, tz="UTC")
-        rolled = Sums(options, self.nan_policy)
 
         def coarser(key: Cell) -> Cell:
             return *([key[p] for p in places] or [None]), key[-1] if keeps_period else None
 
-        for table, finer in zip(rolled.tables(), self.tables(), strict=True):
-            keys, states = keys_and_states(finer)
-            absorb(table, list(map(coarser, keys)), states)
+        return self._with_cells_renamed(options, coarser)
+
+    def _with_cells_renamed(self, options: Options, rename: Callable[[Cell], Cell]) -> "Sums":
+        """Give a copy in which the cells that get the same new key are merged."""
+        renamed = Sums(options, self.nan_policy)
+        for table, old in zip(renamed.tables(), self.tables(), strict=True):
+            keys, states = keys_and_states(old)
+            absorb(table, list(map(rename, keys)), states)
         for model, found in self.errors.items():
-            rolled.errors[model] = _merged_errors({}, ((coarser(k), e) for k, e in found.items()))
-        rolled.stretches = copy.copy(self.stretches)
-        rolled.unpredicted = list(self.unpredicted)
-        rolled.sample = self.sample if options.time == self.options.time else None
-        return rolled
+            renamed.errors[model] = _merged_errors({}, ((rename(k), e) for k, e in found.items()))
+        renamed.stretches = copy.copy(self.stretches)
+        renamed.unpredicted = list(self.unpredicted)
+        renamed.sample = self.sample if options.time == self.options.time else None
+        return renamed
 
     def margin(self, model: str, by_period: bool) -> Grouped:
         """A model's cells merged by period, or else by their groups."""

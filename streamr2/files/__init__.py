@@ -1,5 +1,6 @@
-"""Reads logs. A file's form is settled once, from its start and the flags; then it streams.
+"""Reads logs on disk into typed batches of rows. It knows nothing about scores.
 
-`sources` finds the files. `delimited`, `json_records` or `typed` cuts one into blocks and parses
-them. `numbers` and `stamps` read their values, for `file_reader`; `reader` puts it all together.
+Start with `reader`, which goes through the files that `sources` finds. For each file, `formats`
+picks the module that cuts it into blocks and parses them. `file_reader` then converts the columns
+of each block with `numbers`, `stamps` and `keys`.
 """

@@ -1,9 +1,7 @@
-"""Reads one file: settles its form, and turns its blocks into rows."""
+"""Turns the blocks of one file into rows, and says what is wrong with a value that does not fit."""
 
-import os
 import re
 import shlex
-import unicodedata
 from collections.abc import Callable
 from itertools import chain
 from typing import Any, NamedTuple, NoReturn
@@ -13,75 +11,41 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamr2.files import numbers, stamps
-from streamr2.files.delimited import Delimited
-from streamr2.files.json_records import START, JSONRecords
+from streamr2.files.keys import as_ids, as_keys
 from streamr2.files.numbers import Style, is_text
-from streamr2.files.request import Format, Request, folded, matches, place_of
-from streamr2.files.sources import Source, check_no_table_format
-from streamr2.files.typed import PERIOD_FIELDS, Feather, Parquet, workbook_text
-from streamr2.inputs.columns import Floats
-from streamr2.inputs.times import DAY, EARLIEST, LATEST, column_seconds
-from streamr2.inputs.zones import as_zone, on_clock
-from streamr2.saving.files import IS_A_DATABASE, SQLITE_MAGIC
+from streamr2.files.request import (
+    NOT_A_ROW,
+    Format,
+    Request,
+    Rows,
+    folded,
+    matches,
+    the_place_of,
+)
+from streamr2.files.sources import Source
+from streamr2.inputs.columns import Floats, Mask
+from streamr2.inputs.times import EARLIEST, LATEST
 
-SMALL_FILE = 4 << 20
-NO_MARK = "\1"  # for a column that has held only whole numbers so far
+NO_MARK = "\1"  # the decimal mark of a column that has held only whole numbers so far
 LIKE_A_MARKER = re.compile(r"-\d+(\.0*)?|\D{1,20}|#DIV/0!|0")
-OTHER_FORMATS = {
-    rb"BZh\d1AY": "packed with bzip2",
-    rb"\xfd7zXZ": "packed with xz",
-    rb"\x04\x22\x4d\x18": "packed with LZ4",
-    rb"7z\xbc\xaf": "a 7-Zip archive",
-    rb"(?s).{257}ustar": "a tar archive",
-    rb"\x80[\x02-\x05]": "a pickle",
-    rb"\x93NUMPY": "a NumPy array",
-    rb"\x89HDF|CDF[\x01\x02]": "HDF5 or NetCDF",
-    rb"ORC\x11|ORC\n": "ORC",
-    rb"Obj\x01": "Avro",
-    rb"%PDF": "a PDF",
-    rb"PAR1|ARROW1|PK\x03\x04": "Parquet, Feather or a workbook, but packed",
-}
+Columns = dict[str, Any]  # Arrow arrays, by the names in the request
 
 
-class Rows(NamedTuple):
-    numbers: dict[str, Floats]
-    seconds: Floats | None
-    keys: dict[str, Any]  # Arrow text
+class Fault(NamedTuple):
+    """The first value of a block that cannot be read."""
 
-
-def open_format(
-    source: Source, request: Request, position: list[int], tables_checked: set[str]
-) -> Format:
-    """By content, whatever the file's name."""
-    wanted = [name for name in request.names if not matches(name, source.partitions)]
-    with open(source.path, "rb", buffering=0) as file:
-        magic = file.read(len(SQLITE_MAGIC))
-    if magic.startswith(b"PAR1"):
-        check_no_table_format(os.path.dirname(os.path.abspath(source.path)), tables_checked)
-        return Parquet(source.path, source.size < SMALL_FILE)
-    if magic.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
-        return Feather(source.path, is_stream=magic[0] == 0xFF)
-    if magic.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-        as_csv = request._replace(separator=",", quote="double")
-        return Delimited(workbook_text(source.path, request, wanted), as_csv, wanted)
-    if magic == SQLITE_MAGIC:
-        raise ValueError(f"this {IS_A_DATABASE}")
-    chunks = source.chunks(request.encoding, position)
-    start = next(chunks, b"")
-    for pattern, what in OTHER_FORMATS.items():
-        if re.match(pattern, start):
-            raise ValueError(
-                f"this is {what}; give text (plain, gzip or zstd), Parquet, Feather or a workbook"
-            )
-    if 10 * start[:1000].count(0) > len(start[:1000]):
-        raise ValueError("this is not UTF-8 text; if it is UTF-16, pass --encoding utf-16")
-    if found := START.match(start):
-        return JSONRecords(lambda: source.chunks(request.encoding, position), found, wanted)
-    return Delimited(chain([start], chunks), request, wanted)
+    row: int  # from 0, without the block's blank rows
+    name: str
+    value: str
+    is_time: bool
 
 
 class FileReader:
-    """`quickly` reads a block on any thread, if it holds nothing new. `carefully` goes in order."""
+    """Learns how a file writes its numbers and times from its blocks, in order.
+
+    `carefully` reads a block and learns from it. Any thread may then read later blocks `quickly`,
+    which gives up on a block that holds something new.
+    """
 
     def __init__(
         self, source: Source, request: Request, form: Format, find_order: Callable[[], str]
@@ -93,9 +57,9 @@ class FileReader:
             if not matches(name, form.names) and (found := matches(name, source.partitions))
         }
         self._places = {
-            n: place_of(n, form.names, request, form.advice)
-            for n in request.names
-            if n not in self._constants
+            name: the_place_of(name, form, request)
+            for name in request.names
+            if name not in self._constants
         }
         scored = [self._places[name] for name in request.numbers if name in self._places]
         if len(set(scored)) < len(scored):
@@ -105,12 +69,11 @@ class FileReader:
         self.places = list(dict.fromkeys(self._places.values()))
         given = Style(request.decimal, grouped=True) if request.decimal else None
         self._styles: dict[str, Style | None] = dict.fromkeys(request.numeric, given)
-        self._percent, self.rows = False, 0
+        self._marks: dict[int, str] = {}  # see Format.parse
+        self._percent = False
         self._read_times: stamps.Reading | None = None
-        # The decimal marks of the columns that the parser can read as numbers itself.
-        self._marks: dict[int, str] = {}
 
-    def columns(self, block: Any, marks: dict[int, str]) -> dict[str, Any]:
+    def columns(self, block: Any, marks: dict[int, str]) -> Columns:
         parsed = self.format.parse(block, self.places, marks)
         whole = (c.combine_chunks() if hasattr(c, "chunks") else c for c in parsed)
         arrays = dict(zip(self.places, whole, strict=True))
@@ -120,41 +83,43 @@ class FileReader:
             n: pa.repeat(pa.scalar(v, pa.string()), length) for n, v in self._constants.items()
         }
 
+    def time_column(self, columns: Columns) -> Any:
+        return stamps.time_column([columns[name] for name in self._request.times], self._request)
+
     def quickly(self, block: Any) -> Rows | None:
+        if self._request.times and not self._read_times:
+            return None
         try:
             columns = self.columns(block, self._marks)
         except pa.ArrowInvalid:
             columns = self.columns(block, {})
-        if self._request.time and not self._read_times:
-            return None
-        rows, bad = self._converted(block, columns)
-        return None if bad else rows
+        rows = self._converted(block, columns)
+        return None if isinstance(rows, Fault) else rows
 
-    def carefully(self, block: Any) -> Rows:
-        """Settles what this block is the first to show, or says what is wrong with it."""
+    def carefully(self, block: Any, rows_before: int) -> Rows:
         columns, request = self.columns(block, {}), self._request
-        texts = {
-            n: numbers.present(columns[n], request.missing)
-            for n in request.numeric
-            if is_text(columns[n])
-        }
         if len({pa.types.is_duration(columns[name].type) for name in request.numbers}) > 1:
             raise ValueError(
                 "some of its actual values and predictions are durations, and some are plain "
                 "numbers"
             )
+        texts = {
+            name: numbers.present(columns[name], request.missing)
+            for name in request.numeric
+            if is_text(columns[name])
+        }
         if texts:
-            self._settle_numbers(texts)
-        if request.time and not self._read_times:
-            self._settle_times(columns[request.time])
-        rows, bad = self._converted(block, columns)
-        if bad:
-            self._refuse(*bad, columns)
+            self._learn_numbers(texts, is_first=not rows_before)
+        if request.times and not self._read_times:
+            self._read_times = stamps.settle(self.time_column(columns), request, self._find_order)
+        rows = self._converted(block, columns)
+        if isinstance(rows, Fault):
+            self._refuse(rows, rows_before)
         return rows
 
-    def _settle_numbers(self, texts: dict[str, Any]) -> None:
+    def _learn_numbers(self, texts: Columns, is_first: bool) -> None:
         """A column goes by its own values, or failing that by its neighbours'."""
-        request, is_first = self._request, not self.rows
+        request = self._request
         if is_first:
             signs = [
                 pc.all(pc.ends_with(texts[name], "%")).as_py()
@@ -174,10 +139,10 @@ class FileReader:
             if len({style.decimal for style in styles}) == 1:
                 self._styles[name] = max(styles)
             elif styles and not self._styles[name]:
-                # The first that it shows stands, and the other is refused.
+                # The first mark that the column shows stands, and the other is refused.
                 first = text.filter(pc.match_substring_regex(text, "[.,]"))[0].as_py()
                 self._styles[name] = Style(max(".,", key=first.rfind))
-        also_text = {self._places.get(name) for name in (request.time, *request.keys) if name}
+        also_text = set(map(self._places.get, [*request.times, *request.keys, *request.ids]))
         self._marks = {
             place: style.decimal if style else NO_MARK
             for name, style in self._styles.items()
@@ -186,60 +151,40 @@ class FileReader:
             and not self._percent
         }
 
-    def time_column(self, column: Any) -> Any:
-        if is_text(column):
-            return numbers.present(column, self._request.missing)
-        if pa.types.is_struct(column.type) and column.type.names == PERIOD_FIELDS:
-            return pc.struct_field(column, [0])
-        return column
-
-    def _settle_times(self, column: Any) -> None:
-        is_period = pa.types.is_struct(column.type)
-        column, request = self.time_column(column), self._request
-        if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-            self._read_times = lambda column: column_seconds(column, 0).astype(float)
-        elif pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):
-            raise ValueError(f"column {request.time!r} holds {column.type}, not times")
-        elif column.null_count < len(column):
-            self._read_times = stamps.settle(column, request.time_format, self._find_order)
-        read = self._read_times
-        if read and request.tz != "UTC" and (is_period or _are_dates(column, read)):
-            self._read_times = lambda column: on_clock(read(column), as_zone(request.tz))
-
-    def _converted(
-        self, block: Any, columns: dict[str, Any]
-    ) -> tuple[Rows, tuple[str, int, int] | None]:
-        """The rows; and the first bad value's column, its place in the block and its row there."""
-        request = self._request
+    def _converted(self, block: Any, columns: Columns) -> Rows | Fault:
+        request, is_typed = self._request, self.format.is_typed
         values = {name: self._numbers(name, columns[name]) for name in request.numeric}
-        faults = {name: np.isinf(column) for name, column in values.items()}
-        seconds = None
-        if request.time:
-            times = self.time_column(columns[request.time])
-            seconds = self._read_times(times) if self._read_times else np.full(len(times), np.nan)
-            if not is_text(columns[request.time]):
-                seconds = np.where(_is_marker(times, request.missing), np.nan, seconds)
-            out_of_range = (seconds < EARLIEST) | (seconds >= LATEST)
-            faults[request.time] = faults.get(request.time, False) | out_of_range
-        if request.weight:
-            faults[request.weight] |= values[request.weight] < 0
-            faults = {name: fault & (values[request.weight] != 0) for name, fault in faults.items()}
-        keys = {name: _as_keys(columns[name]) for name in request.keys}
-        kept = None
-        if values and not np.isfinite(next(iter(values.values()))).all():
-            doubtful = ~np.any([np.isfinite(column) for column in values.values()], axis=0)
-            kept = ~self.format.are_no_rows(block, doubtful) if doubtful.any() else None
-        if kept is not None and not kept.all():
-            values = {name: column[kept] for name, column in values.items()}
-            faults = {name: fault[kept] for name, fault in faults.items()}
-            keys = {name: column.filter(kept) for name, column in keys.items()}
-            seconds = None if seconds is None else seconds[kept]
-        firsts = [(int(fault.argmax()), name) for name, fault in faults.items() if fault.any()]
-        if not firsts:
-            return Rows(values, seconds, keys), None
-        row, name = min(firsts)
-        place = row if kept is None else int(np.flatnonzero(kept)[row])
-        return Rows(values, seconds, keys), (name, place, row)
+        finite = [np.isfinite(column) for column in values.values()]
+        are_all_finite = all(column.all() for column in finite)
+        # Only a row without any number can be blank, and looking takes a second parse.
+        if not are_all_finite and not np.any(finite, axis=0).all():
+            kept = ~self.format.blank_rows(block)
+            if not kept.all():
+                values = {name: column[kept] for name, column in values.items()}
+                columns = {name: column.filter(kept) for name, column in columns.items()}
+        # Each is a column's name, its values as written, which are bad, and whether they are times.
+        suspects: list[tuple[str, Any, Mask, bool]] = []
+        if not are_all_finite:
+            suspects += [(n, columns[n], np.isinf(column), False) for n, column in values.items()]
+        if weight := request.weight:
+            suspects.append((weight, columns[weight], values[weight] < 0, False))
+        seconds, time_name = None, " + ".join(request.times)
+        if request.times:
+            written = self.time_column(columns)
+            seconds = np.full(len(written), np.nan)
+            if self._read_times:
+                seconds = request.clock.instants(*self._read_times(written), time_name)
+            suspects.append((time_name, written, (seconds < EARLIEST) | (seconds >= LATEST), True))
+        faults = [
+            Fault(row, name, _as_written(written[row]), is_time)
+            for name, written, is_bad, is_time in suspects
+            for row in np.flatnonzero(is_bad & (values[weight] != 0) if weight else is_bad)[:1]
+        ]
+        if faults:
+            return min(faults)
+        keys = {name: as_keys(columns[name], is_typed) for name in request.keys}
+        ids = as_ids([columns[name] for name in request.ids], is_typed) if request.ids else None
+        return Rows(values, seconds, keys, ids)
 
     def _numbers(self, name: str, column: Any) -> Floats:
         style, markers = self._styles[name], self._request.missing
@@ -250,11 +195,12 @@ class FileReader:
             values = numbers.from_typed(column, name)
         return numbers.without_markers(values, markers, style, column.type)
 
-    def _refuse(self, name: str, place: int, row: int, columns: dict[str, Any]) -> NoReturn:
-        value, request = str(columns[name][place].as_py()).strip(), self._request
-        if folded(value) == folded(name):
+    def _refuse(self, fault: Fault, rows_before: int) -> NoReturn:
+        name, value, request = fault.name, fault.value, self._request
+        is_header = folded(value) == folded(name)
+        if is_header:
             cause = "the header stands here again; give the files one by one"
-        elif name == request.time:
+        elif fault.is_time:
             cause = (
                 f"{value[:60]!r} is not a time like the column's others, or with one meaning; "
                 "pass --time-format, such as '%d.%m.%Y %H:%M %z'"
@@ -264,39 +210,17 @@ class FileReader:
         else:
             complaint = numbers.complaint(value, self._styles[name], bool(request.decimal))
             cause = f"{value[:60]!r} {complaint}"
-        if LIKE_A_MARKER.fullmatch(value) and folded(value) not in (folded(name), "true", "false"):
+        if (
+            LIKE_A_MARKER.fullmatch(value)
+            and not is_header
+            and folded(value) not in ("true", "false")
+        ):
             cause += f"; if it marks a missing value, pass --missing={shlex.quote(value)}"
-        raise ValueError(f"column {name!r}, row {self.rows + row + 1}: {cause}")
+        if self.format.has_lines and not numbers.is_number(value):
+            cause += f"; if its line is not a row, {NOT_A_ROW}"
+        raise ValueError(f"column {name!r}, row {rows_before + fault.row + 1}: {cause}")
 
 
-def _are_dates(column: Any, read: stamps.Reading) -> bool:
-    """Written with no time of day, and not as epoch time."""
-    if pa.types.is_temporal(column.type):
-        return bool(pa.types.is_date(column.type))
-    has_clock = numbers.anywhere(column.cast(pa.string()), r":|\dT\d|\d{9}")
-    with np.errstate(invalid="ignore"):
-        return not has_clock and not (read(column) % DAY > 0).any()
-
-
-def _is_marker(column: Any, markers: tuple[str, ...]) -> Any:
-    if not markers:
-        return False
-    texts = pc.replace_substring_regex(column.cast(pa.string()), r" 00:00:00[.0Z]*$", "")
-    return np.asarray(pc.is_in(texts, pa.array(markers)))
-
-
-def _as_keys(column: Any) -> Any:
-    """Text less outer spaces, with one spelling of each accent; null where it is empty."""
-    if pa.types.is_struct(column.type) and column.type.names == PERIOD_FIELDS:
-        column = pc.struct_field(column, [1])
-    if is_text(column) or pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
-        text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-        if pc.all(pc.string_is_ascii(text)).as_py() is not False:
-            return pc.if_else(pc.equal(text, ""), pa.scalar(None, pa.string()), text)
-        column = text
-    encoded = column.dictionary_encode()
-    distinct = [
-        unicodedata.normalize("NFC", str(key)) if key == key else None
-        for key in encoded.dictionary.to_pylist()
-    ]
-    return pa.array([key or None for key in distinct], pa.string()).take(encoded.indices)
+def _as_written(value: Any) -> str:
+    """A time beyond the year 9999 has no Python value, so it shows its number."""
+    return str(value.value if pa.types.is_temporal(value.type) else value.as_py()).strip()

@@ -1,15 +1,19 @@
 """Finds the header and the separator in the first lines of delimited text."""
 
 import re
-from itertools import accumulate
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
-from streamr2.files.request import Request, folded, matches
+from streamr2.files.numbers import is_missing, is_number
+from streamr2.files.request import Request, folded, matches, places_of, repeats_a_name
 
 HEAD_LINES = 1000  # the header must stand within these
-SEPARATORS = (",", ";", "\t", "|", " ")
 SAMPLE_ROWS = 20
-NUMBER = re.compile(r"\s*[+−-]?[.,]?\d[\d.,\s']*([eE][+-]?\d+)?%?\s*")
+SEPARATORS = ",;\t| "
+# Without names to go by, the comma comes late, since decimal commas split a line just as well.
+SEPARATORS_OF_NUMBERS = "\t;|, "
+LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 class Header(NamedTuple):
@@ -19,13 +23,46 @@ class Header(NamedTuple):
     end: int  # where the rows begin, in characters
 
 
+class Fit(NamedTuple):
+    """How well a line serves as the header. Earlier fields count for more."""
+
+    names_found: int
+    has_separator: bool  # spaces would also split a title into its words
+    is_no_comment: bool
+    next_line_fits: bool
+
+
+def find_header(text: str, request: Request, wanted: list[str]) -> Header:
+    lines = list(islice(LINE.finditer(text), HEAD_LINES))
+    if not text.strip():
+        raise ValueError("the file is empty")
+    if not request.has_header or all(map(str.isdecimal, request.numbers)):
+        header = _above_the_numbers(lines, request)
+        if not request.has_header:
+            return header._replace(
+                names=[str(place + 1) for place in range(len(header.names))],
+                titles=LINE.findall(text, 0, header.end),
+            )
+        if repeats_a_name(header.names) and not all(matches(n, header.names) for n in wanted):
+            return header
+    header = _with_the_names(text, lines, request, wanted)
+    places = [place for name in request.numbers for place in places_of(name, header.names)]
+    for number, line in enumerate(header.titles, 1):
+        if is_row(split(line, header.separator), len(header.names), places, request):
+            raise ValueError(
+                f"line {number} looks like a row, but stands above the header in line "
+                f"{len(header.titles) + 1}; move the header to the top, or pass --comment with "
+                "the text that the line starts with"
+            )
+    return _with_unnamed_column(header, text)
+
+
 def fields_at(text: str, start: int, separator: str) -> tuple[list[str], int]:
-    """The fields of the record that starts there, with their quotes; and where it ends."""
+    """Give the fields of the record that starts there, with their quotes; and where it ends."""
     gap = r"[ \t]+" if separator == " " else re.escape(separator)
     bare = r"[^ \t\r\n]*" if separator == " " else rf"[^{gap}\r\n]*"
-    field = re.compile(
-        rf' *("[^"]*(?:""[^"]*)*"(?= *(?:{gap}|[\r\n]|\Z))|{bare}) *?({gap}|\r\n?|\n|\Z)'
-    )
+    quoted = rf'"[^"]*+(?:""[^"]*+)*+"(?= *(?:{gap}|[\r\n]|\Z))'
+    field = re.compile(rf" *({quoted}|{bare}) *?({gap}|\r\n?|\n|\Z)")
     fields = []
     while found := field.match(text, start):
         start = found.end()
@@ -36,80 +73,79 @@ def fields_at(text: str, start: int, separator: str) -> tuple[list[str], int]:
 
 
 def unquoted(field: str) -> str:
-    return (
-        field[1:-1].replace('""', '"') if len(field) > 1 and field[0] == field[-1] == '"' else field
-    )
+    is_quoted = len(field) > 1 and field[0] == field[-1] == '"'
+    return field[1:-1].replace('""', '"') if is_quoted else field
 
 
-def find_header(text: str, request: Request, wanted: list[str]) -> Header:
-    """The line that names the most `wanted` columns. A sniffer, not knowing them, may lose rows."""
-    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n|\Z)", text[: _end_of_lines(text, HEAD_LINES)])
-    starts = [0, *accumulate(map(len, lines))]
-    if not request.has_header:
-        return _numbered_columns(
-            [line for line in lines if line.strip() and line[0] != "#"], request
-        )
+def split(line: str, separator: str) -> list[str]:
+    return list(map(unquoted, fields_at(line, 0, separator)[0]))
+
+
+def is_row(fields: list[str], width: int, places: list[int], request: Request) -> bool:
+    """Whether the fields could be scored, if the values stand at these places."""
+    if len(fields) != width or max(places, default=width) >= width:
+        return False
+    values = [fields[place] for place in places if not is_missing(fields[place], request.missing)]
+    return bool(values) and all(map(is_number, values))
+
+
+def _with_the_names(
+    text: str, lines: list[re.Match[str]], request: Request, wanted: list[str]
+) -> Header:
+    """Choose the first line and separator that give the most of the wanted names."""
+    # Splitting is slow, so after the first line, only those with a wanted word are tried.
     words = {word for name in wanted for word in folded(name).split('"')[0].split()[:1]}
-    best: tuple[tuple[int, ...], Header] | None = None
+    best, header = Fit(-1, False, False, False), Header(",", [], [], 0)
     for number, line in enumerate(lines):
-        if line.strip() and (best is None or any(map(folded(line).__contains__, words))):
-            # numpy.savetxt writes its header as a comment.
-            indent = len(line) - len(line.lstrip("# ")) if line.startswith("#") else 0
-            for separator in [request.separator] if request.separator else SEPARATORS:
-                fields, end = fields_at(text, starts[number] + indent, separator)
-                names = list(map(unquoted, fields))
-                found = sum(bool(matches(name, names)) for name in wanted)
-                # A title may name the columns too, but the rows below it do not fit.
-                fits = len(fields_at(text, end, separator)[0]) - len(names) in (0, 1)
-                rank = (
-                    found,
-                    separator != " " and len(names) > 1,
-                    not indent,
-                    fits,
-                    len(names) * (not found),
-                )
-                if best is None or rank > best[0]:
-                    best = rank, Header(separator, names, lines[:number], end)
-            if best and best[0][:4] >= (len(wanted), best[1].separator != " ", True, True):
-                break
-    if best is None:
-        raise ValueError("the file is empty")
-    _check_titles(best[1], request)
-    return _with_surplus_field(best[1], text)
-
-
-def _end_of_lines(text: str, count: int) -> int:
-    return re.compile(rf"(?:[^\r\n]*(?:\r\n?|\n|\Z)){{1,{count}}}").match(text).end()  # type: ignore[union-attr]
-
-
-def _numbered_columns(lines: list[str], request: Request) -> Header:
-    # The comma comes late, since decimal commas also give each line as many fields.
-    for separator in [request.separator] if request.separator else "\t;|, ":
-        counts = [len(fields_at(line, 0, separator)[0]) for line in lines[:SAMPLE_ROWS]] or [0]
-        if counts[0] > 1 and 2 * counts.count(counts[0]) > len(counts):
-            break
-    return Header(separator, [str(number + 1) for number in range(counts[0])], [], 0)
-
-
-def holds_numbers(fields: list[str], places: list[int]) -> list[bool]:
-    return [
-        place < len(fields) and bool(NUMBER.fullmatch(unquoted(fields[place]))) for place in places
-    ]
-
-
-def _check_titles(header: Header, request: Request) -> None:
-    places = [place for name in request.numbers for place in matches(name, header.names)]
-    for number, line in enumerate(header.titles, 1):
-        fields = fields_at(line, 0, header.separator)[0]
-        if places and len(fields) == len(header.names) and all(holds_numbers(fields, places)):
-            raise ValueError(
-                f"line {number} looks like a row, but stands above the header in line "
-                f"{len(header.titles) + 1}; move the header to the top"
+        is_worth_trying = not header.names or any(map(folded(line[0]).__contains__, words))
+        if not (line[0].strip() and is_worth_trying):
+            continue
+        # numpy.savetxt writes its header as a comment.
+        indent = len(line[0]) - len(line[0].lstrip("# ")) if line[0].startswith("#") else 0
+        for separator in request.separator or SEPARATORS:
+            fields, end = fields_at(text, line.start() + indent, separator)
+            names = list(map(unquoted, fields))
+            fit = Fit(
+                names_found=sum(bool(matches(name, names)) for name in wanted),
+                has_separator=separator != " " and len(names) > 1,
+                is_no_comment=not indent,
+                next_line_fits=len(fields_at(text, end, separator)[0]) - len(names) in (0, 1),
             )
+            if fit > best:
+                best, header = fit, Header(separator, names, [n[0] for n in lines[:number]], end)
+        if best.names_found == len(wanted) and best.is_no_comment and best.next_line_fits:
+            break
+    return header
 
 
-def _with_surplus_field(header: Header, text: str) -> Header:
-    """Where every row has one more field: R's row names come first, a closing separator last."""
+def _above_the_numbers(lines: list[re.Match[str]], request: Request) -> Header:
+    """Find the header of columns that go by number. Its names are numbers if there is none."""
+    places = [int(name) - 1 for name in request.numbers if name.isdecimal() and int(name)]
+    lines = [line for line in lines if line[0].strip()]
+
+    def splits() -> Iterator[tuple[str, list[str]]]:
+        for separator in request.separator or SEPARATORS_OF_NUMBERS:
+            yield from ((separator, split(n[0], separator)) for n in lines if separator in n[0])
+
+    rows = (found for found in splits() if is_row(found[1], len(found[1]), places, request))
+    separator, row = next(rows, None) or next(splits(), (",", [""]))
+    header = None
+    for number, line in enumerate(lines):
+        fields = split(line[0], separator)
+        if len(fields) == len(row):
+            titles = [title[0] for title in lines[:number]]
+            numbered = [str(place + 1) for place in range(len(row))]
+            header = header or Header(separator, numbered, titles, line.start())
+            values = [fields[place] for place in places if place < len(fields)]
+            if any(map(is_number, values)):
+                return header
+            if not all(is_missing(value, request.missing) for value in values):
+                header = Header(separator, fields, titles, line.end())
+    return Header(separator, [str(place + 1) for place in range(len(row))], [], 0)
+
+
+def _with_unnamed_column(header: Header, text: str) -> Header:
+    """Explain a field more in every row: R's row names come first, a closing separator last."""
     rows: list[list[str]] = []
     end = header.end
     while len(rows) < SAMPLE_ROWS and end < len(text):
@@ -118,18 +154,20 @@ def _with_surplus_field(header: Header, text: str) -> Header:
     if {len(row) for row in rows} != {len(header.names) + 1}:
         return header
     firsts = [row[0] for row in rows]
-    distinct, quoted = len(set(firsts)) == len(firsts), all(first[:1] == '"' for first in firsts)
-    counting = all(unquoted(first).isdecimal() for first in firsts) and distinct
-    like_names = distinct and (counting or not any(map(NUMBER.fullmatch, firsts)))
+    are_quoted = all(first.startswith('"') for first in firsts)
+    are_whole = all(unquoted(first).isdecimal() for first in firsts)
+    are_words = not any(map(is_number, firsts))
+    could_be_names = len(set(firsts)) == len(firsts) and (are_quoted or are_whole or are_words)
+    named_first = header._replace(names=["", *header.names])
     if any(row[-1] for row in rows):
-        # Among commas, a leading whole number may be the first half of a decimal.
-        has_names = like_names and (quoted or not counting or header.separator != ",")
-        return header._replace(names=["", *header.names]) if has_names else header
-    if quoted and counting:
-        return header._replace(names=["", *header.names])
-    if like_names and (not counting or firsts[0] == "1" or quoted):
+        # Among commas, a bare whole number may be the first half of a decimal.
+        is_doubtful = are_whole and not are_quoted and header.separator == ","
+        return named_first if could_be_names and not is_doubtful else header
+    if could_be_names and are_quoted and are_whole:
+        return named_first
+    if could_be_names and (are_words or firsts[0] == "1"):
         raise ValueError(
             "its rows have a field more than its header, at their start or their end; name that "
-            "column"
+            "column, or pass --no-header and give the columns by number"
         )
     return header._replace(names=[*header.names, ""])

@@ -1,4 +1,7 @@
-"""JSON Lines, and JSON arrays of objects. A nested value goes by its path, as in out.value."""
+"""JSON: records by the line or in an array, or one object that holds a whole table.
+
+A nested value goes by its path, as in out.value.
+"""
 
 import codecs
 import json
@@ -13,52 +16,69 @@ from pyarrow import json as arrow_json
 from streamr2.files.delimited import LONGEST_RECORD, Block, count_lines, whole_lines
 from streamr2.files.request import Format, matches
 
-START = re.compile(rb'(?:\xef\xbb\xbf)?((?:\s*(?:#|//).*\n)*)\s*(\[\s*(?:\{|\]|\Z)|\{\s*["}])')
+START = re.compile(
+    rb'(?:\xef\xbb\xbf)?(?P<comments>(?:\s*+(?:#|//).*\n)*+)\s*(?P<value>\[\s*(?:\{|\]|\Z)|\{\s*["}])'
+)
 BLOCK_RECORDS, RECORDS_PER_LOOK = 20_000, 100
+LARGEST_TABLE = 512 << 20  # bytes in one object, which has to be decoded whole
+LONGEST_TOKEN = 20  # characters, such as -Infinity; a fault nearer to the text's end may be a cut
+NOT_SPACE = re.compile(r"\S")
 Path = tuple[str, ...]
+Record = dict[str, Any]
+# Numbers stay text, so that they are read by the same rules as in any other file.
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
+def open_json(
+    read: Callable[[], Iterator[bytes]], start: re.Match[bytes], wanted: list[str]
+) -> Format:
+    """`read` gives the file's bytes from the beginning, each time that it is called."""
+    offset = start.start("value")
+
+    def chunks() -> Iterator[bytes]:
+        whole = read()
+        return chain([next(whole)[offset:]], whole)
+
+    form = JSONRecords(comments=len(re.findall(rb"(?:#|//).*", start["comments"])))
+    first_line = start.string[offset:].partition(b"\n")[0].rstrip()
+    is_object = first_line.startswith(b"{")
+    if is_object and (only := Values(chunks()).only_object()) is not None:
+        form.look_through(lambda: _in_blocks(_records_of_object(only, wanted)), wanted)
+    elif is_object and first_line.endswith(b"}"):
+        line = 1 + count_lines(start.string[:offset])
+        form.look_through(lambda: _line_blocks(chunks(), line), wanted)
+    else:
+        form.look_through(lambda: _in_blocks(Values(chunks()).records()), wanted)
+    return form
+
+
 class JSONRecords(Format):
-    def __init__(
-        self, open_chunks: Callable[[], Iterator[bytes]], start: re.Match[bytes], wanted: list[str]
-    ) -> None:
-        self._open_chunks, self._start = open_chunks, start
-        first_line = start.string[start.start(2) :].partition(b"\n")[0].rstrip()
-        self._by_line = first_line.startswith(b"{") and first_line.endswith(b"}")
-        self._comments = {0: len(start[1].split(b"#")) + len(start[1].split(b"//")) - 2}
+    """A block is either whole lines of JSON Lines, or a list of decoded records."""
+
+    def __init__(self, comments: int) -> None:
+        self._comments = {0: comments}  # by block, since a block may be parsed twice
+
+    def look_through(self, blocks: Callable[[], Iterator[Any]], wanted: list[str]) -> None:
+        """Learn the columns. A key may first appear late, so read on until all wanted are seen."""
         paths: dict[Path, None] = {}
-        records = chain.from_iterable(map(self._records, self.blocks([])))
-        for number, record in enumerate(records):  # a key may first appear late
+        for number, record in enumerate(chain.from_iterable(map(self._records, blocks()))):
             paths |= dict.fromkeys(_paths(record))
-            if number % RECORDS_PER_LOOK == 0 and all(
-                matches(n, map(".".join, paths)) for n in wanted
-            ):
+            names = map(".".join, paths)
+            if number % RECORDS_PER_LOOK == 0 and _has_all(list(names), wanted):
                 break
-        self._paths, self.names = list(paths), list(map(".".join, paths))
+        self._blocks, self._paths, self.names = blocks, list(paths), list(map(".".join, paths))
 
-    def _chunks(self) -> Iterator[bytes]:
-        chunks = self._open_chunks()
-        return chain([next(chunks)[self._start.start(2) :]], chunks)
+    def blocks(self, places: list[int]) -> Iterator[Block | list[Record]]:
+        return self._blocks()
 
-    def blocks(self, places: list[int]) -> Iterator[Block | list[Any]]:
-        if not self._by_line:
-            records = _decoded(codecs.iterdecode(self._chunks(), "utf-8"))
-            yield from iter(lambda: list(islice(records, BLOCK_RECORDS)), [])
-            return
-        line = 1 + count_lines(self._start.string[: self._start.start(2)])
-        for data, _ in whole_lines(self._chunks()):
-            yield Block(data, line, lines := count_lines(data))
-            line += lines
-
-    def _records(self, block: Block | list[Any]) -> Iterator[Any]:
+    def _records(self, block: Block | list[Record]) -> Iterator[Record]:
         if not isinstance(block, Block):
             yield from block
             return
         comments = 0
-        for number, line in enumerate(block.data.decode().split("\n"), block.line):
+        for number, line in enumerate(block.data.decode().split("\n"), block.first_line):
             if line.lstrip().startswith(("#", "//")):
-                self._comments[block.line] = comments = comments + 1
+                self._comments[block.first_line] = comments = comments + 1
             elif line.strip():
                 try:
                     yield _object(DECODER.decode(line))
@@ -68,7 +88,7 @@ class JSONRecords(Format):
                     ) from None
 
     def parse(
-        self, block: Block | list[Any], places: list[int], marks: dict[int, str]
+        self, block: Block | list[Record], places: list[int], marks: dict[int, str]
     ) -> list[Any]:
         paths = [self._paths[place] for place in places]
         if marks and isinstance(block, Block) and all(len(path) == 1 for path in paths):
@@ -91,13 +111,136 @@ class JSONRecords(Format):
         return f"passed over {count:,} line{'s' * (count > 1)} of comment" if count else ""
 
 
-def _object(value: Any) -> dict[str, Any]:
+class Values:
+    """Decodes the values of a JSON text one after another, holding no more of it than it must."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._texts = codecs.iterdecode(chunks, "utf-8")
+        self._text, self._place = "", 0
+
+    def only_object(self) -> Record | None:
+        """Give the first value, if nothing follows it."""
+        decoder = json.JSONDecoder(
+            parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=_without_repeats
+        )
+        value = self._value(decoder, LARGEST_TABLE)
+        return None if self._next_character() else value
+
+    def records(self) -> Iterator[Record]:
+        """Give the objects of one array, or else objects that follow one another."""
+        in_array = self._skip("[")
+        while self._next_character() not in ("", "]"):
+            yield _object(self._value(DECODER, LONGEST_RECORD))
+            if in_array and not self._skip(","):
+                break
+        if (in_array and not self._skip("]")) or self._next_character():
+            raise self._malformed(self._place)
+
+    def _read_more(self) -> bool:
+        """Double the text that is held, so that a long value is not decoded anew for each chunk."""
+        pieces = [self._text[self._place :]]
+        for text in self._texts:
+            pieces.append(text)
+            if sum(map(len, pieces)) >= 2 * len(pieces[0]):
+                break
+        if len(pieces) > 1:
+            self._text, self._place = "".join(pieces), 0
+        return len(pieces) > 1
+
+    def _next_character(self) -> str:
+        while not (found := NOT_SPACE.search(self._text, self._place)):
+            self._place = len(self._text)
+            if not self._read_more():
+                return ""
+        self._place = found.start()
+        return found[0]
+
+    def _skip(self, character: str) -> bool:
+        is_next = self._next_character() == character
+        self._place += is_next
+        return is_next
+
+    def _value(self, decoder: json.JSONDecoder, limit: int) -> Any:
+        self._next_character()
+        while True:
+            try:
+                value, end = decoder.raw_decode(self._text, self._place)
+            except json.JSONDecodeError as error:
+                value, end = error, len(self._text)
+            if end - self._place > limit:
+                raise ValueError(
+                    f"it has a JSON object of over {limit >> 20} MB, which is the limit; save "
+                    "the table as JSON Lines of smaller records"
+                )
+            if not isinstance(value, json.JSONDecodeError):
+                self._place = end
+                return value
+            may_go_on = end - value.pos < LONGEST_TOKEN or value.msg.startswith("Unterminated")
+            if not (may_go_on and self._read_more()):
+                raise self._malformed(value.pos)
+
+    def _malformed(self, place: int) -> ValueError:
+        near = self._text[max(0, place - 30) : place + 30]
+        return ValueError(f"its JSON is cut off or malformed, near {near!r}")
+
+
+def _records_of_object(table: Record, wanted: list[str]) -> Iterator[Record]:
+    """One object holds columns, or records by id, or is one record. Ids form the unnamed column."""
+    named = [name for name in wanted if name]
+    columns = {name: value for name, value in table.items() if isinstance(value, dict | list)}
+    if _has_all(list(columns), named):
+        chosen = {[*columns][place] for name in named for place in matches(name, columns)}
+        if len({type(columns[name]) for name in chosen}) > 1:
+            raise ValueError("some of its columns are JSON lists, and some are objects")
+        if len({len(columns[name]) for name in chosen if type(columns[name]) is list}) > 1:
+            raise ValueError("its columns are JSON lists of unequal lengths")
+        cells = {
+            name: dict(enumerate(column)) if isinstance(column, list) else column
+            for name, column in columns.items()
+            if name in chosen
+        }
+        for label in dict.fromkeys(chain(*cells.values())):
+            yield {"": label} | {name: column.get(label) for name, column in cells.items()}
+    elif any(matches(name, columns) for name in named):  # so that the error lists its columns
+        yield dict.fromkeys(columns)
+    elif _has_all(list(map(".".join, _paths(table))), named) or set(map(type, table.values())) != {
+        dict
+    }:
+        yield table
+    else:
+        yield from ({"": label} | record for label, record in table.items())
+
+
+def _has_all(names: list[str], wanted: list[str]) -> bool:
+    return all(matches(name, names) for name in wanted)
+
+
+def _in_blocks(records: Iterator[Record]) -> Iterator[list[Record]]:
+    return iter(lambda: list(islice(records, BLOCK_RECORDS)), [])
+
+
+def _line_blocks(chunks: Iterator[bytes], line: int) -> Iterator[Block]:
+    for data, _ in whole_lines(chunks):
+        yield Block(data, line, lines := count_lines(data))
+        line += lines
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Record:
+    """`json` would keep only the last of two rows that have the same id."""
+    record = dict(pairs)
+    for key, value in pairs if len(record) < len(pairs) else ():
+        if record[key] is not value:
+            raise ValueError(f"a JSON object has the key {key!r:.60} more than once")
+    return record
+
+
+def _object(value: Any) -> Record:
     if not isinstance(value, dict):
-        raise ValueError(f"it holds {value!r:.40} in place of one")
+        raise ValueError(f"it holds {value!r:.40} in place of a record")
     return value
 
 
-def _paths(record: dict[str, Any]) -> Iterator[Path]:
+def _paths(record: Record) -> Iterator[Path]:
     for key, value in record.items():
         yield from ((key, *path) for path in _paths(value)) if isinstance(value, dict) else [(key,)]
 
@@ -110,29 +253,3 @@ def _text(value: Any, path: Path) -> str | None:
     while type(value) is list and len(value) == 1:
         value = value[0]
     return value if value is None or type(value) is str else json.dumps(value)
-
-
-def _decoded(texts: Iterator[str]) -> Iterator[dict[str, Any]]:
-    """The objects of one array, or objects that follow one another over several lines."""
-    text = next(texts)
-    in_array, ended = text.startswith("["), False
-    gap = re.compile(r"\s*(,\s*|\]\s*\Z)" if in_array else r"\s*")
-    place = re.compile(r"\[?\s*").match(text).end()  # type: ignore[union-attr]
-    for more in chain(texts, [None]):
-        text, place = text[place:].lstrip() + (more or ""), 0
-        while place < len(text):
-            try:
-                record, end = DECODER.raw_decode(text, place)
-            except ValueError:
-                break
-            after = gap.match(text, end)
-            if not after or (more and after.end() == len(text)):
-                break
-            yield _object(record)
-            place, ended = after.end(), "]" in after[0]
-        if len(text) - place > LONGEST_RECORD:
-            break
-    if text[place:].strip() or (in_array and not ended):
-        raise ValueError(
-            f"its JSON is cut off or malformed, near {text[place : place + 60] or text[-60:]!r}"
-        )

@@ -16,7 +16,9 @@ MISSING_AS_WRITTEN = [*MISSING, *map(str.upper, MISSING), "NaN", "None"]
 UNREADABLE = math.inf  # refused like a real infinity, and then looked up for the message
 OTHER = {".": ",", ",": "."}
 SPACES = " \xa0\u202f"
-WRAPPED = re.compile(r"(?:[\w.]*(?:tensor|array|float\d+)\()?[\[ ]*(.*?)[\] ]*(?:(?:, \w+=.*)?\))?")
+# How NumPy and PyTorch print one value, as in tensor(3., dtype=torch.float64).
+WRAPPED = re.compile(r"[\w.]*(?:tensor|array|float\d+)\((.*?)(?:, \w+=.*)?\)")
+LONGEST_NUMBER = 400  # characters; the limit keeps the patterns here quick on any text
 THOUSANDS = r"[+−-]?[1-9]\d{{0,2}}[{0}]\d{{3}}"
 
 
@@ -62,7 +64,10 @@ def styles_shown(text: Any) -> set[Style]:
 
 def number(text: str, style: Style | None, percent: bool = False) -> float:
     """Without a style, only whole numbers are read."""
-    text = WRAPPED.fullmatch(text.replace("\n", " "))[1].replace("−", "-")  # type: ignore[index]
+    if len(text) > LONGEST_NUMBER:
+        return UNREADABLE
+    wrapped = WRAPPED.fullmatch(text := text.replace("\n", " "))
+    text = (wrapped[1] if wrapped else text).lstrip("[ ").rstrip("] ").replace("−", "-")
     if text.endswith("%") != percent:
         return UNREADABLE
     text, mark = text.removesuffix("%").strip(), f"[{style.decimal}]" if style else "$^"
@@ -72,6 +77,16 @@ def number(text: str, style: Style | None, percent: bool = False) -> float:
     if not re.fullmatch(rf"[+-]?(\d+({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?", text):
         return math.nan if text.lower() == "nan" else UNREADABLE
     return float(text.replace(",", "."))
+
+
+def is_number(text: str) -> bool:
+    """Whether it is a number in any style."""
+    text, styles = text.strip(), (Style(mark, grouped=True) for mark in OTHER)
+    return any(math.isfinite(number(text, style, text.endswith("%"))) for style in styles)
+
+
+def is_missing(text: str, markers: tuple[str, ...]) -> bool:
+    return text.strip().lower() in (*MISSING, *(marker.strip().lower() for marker in markers))
 
 
 def from_text(text: Any, style: Style | None, percent: bool) -> Floats:
@@ -115,6 +130,8 @@ def without_markers(
 
 
 def complaint(value: str, style: Style | None, given: bool) -> str:
+    """Say why a value is unreadable. `given` is whether the style comes from --decimal."""
+    value = value[:LONGEST_NUMBER]
     if not re.fullmatch(r"[+−-]?[\d\s'.,]*\d[.,][\d.,]*([eE][+-]?\d+)?", value):
         return (
             "has a % sign, which every actual value and prediction needs if any has"

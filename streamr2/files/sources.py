@@ -8,17 +8,22 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
+from streamr2.inputs.extras import require
 from streamr2.inputs.keys import natural
 
 BLOCK_BYTES = 1 << 20
+SMALL_FILE = 4 << 20
 DATA_FILE = re.compile(
     r"\.(csv|tsv|parquet|pq|jsonl|ndjson|json|feather|arrow|xlsx)(\.gz|\.zst)?$", re.I
 )
-GZIP, ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+GZIP = b"\x1f\x8b"
+ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # a frame, or a skippable frame
+URL = re.compile(r"[a-z][a-z0-9+]+://", re.I)
 # The folder that marks each, and what that must hold.
 TABLE_FORMATS = {
     "a Delta": ("_delta_log", ""),
@@ -27,28 +32,35 @@ TABLE_FORMATS = {
 }
 
 
-class Source(NamedTuple):
+@dataclass
+class Source:
     name: str  # as the user knows it
     path: str
     size: int
     partitions: dict[str, str | None]  # the columns that folders such as city=Paris stand for
+    position: int = 0  # how far `chunks` has read, for the progress bar
 
-    def chunks(self, encoding: str | None, position: list[int]) -> Iterator[bytes]:
-        """Unpacked, and as UTF-8 if there is an `encoding`. `position[0]` follows the file."""
+    @property
+    def is_small(self) -> bool:
+        return self.size < SMALL_FILE
+
+    def chunks(self, encoding: str | None) -> Iterator[bytes]:
+        """Read the bytes, unpacked, and converted to UTF-8 if there is an `encoding`."""
         with open(self.path, "rb") as file, ExitStack() as cleanup:
             stream: Any = file
             if file.peek(4).startswith(GZIP):
+                require("cli", "isal")
                 from isal import igzip
 
                 stream = cleanup.enter_context(igzip.open(file))  # type: ignore[no-untyped-call]
-            elif file.peek(4).startswith(ZSTD):
+            elif ZSTD.match(file.peek(4)):
                 from pyarrow import CompressedInputStream
 
                 stream = cleanup.enter_context(CompressedInputStream(file, "zstd"))
             if encoding:
                 stream = cleanup.enter_context(io.TextIOWrapper(stream, encoding, newline=""))
             while chunk := stream.read(BLOCK_BYTES):
-                position[0] = file.tell()
+                self.position = file.tell()
                 yield chunk.encode() if encoding else chunk
 
 
@@ -69,6 +81,11 @@ def expand(text: str, notes: list[str]) -> list[str]:
         paths = [
             p for p in found if not any(_is_aside(n) and n not in typed for n in Path(p).parts)
         ]
+    if not paths and (url := URL.match(text)):
+        raise ValueError(  # the rest of the URL may hold a secret
+            f"{url[0]}... is a URL, but only local files are read; download it, pipe it to the "
+            "file name -, or in Python pass a table, such as a pyarrow.dataset.dataset of the URL"
+        )
     if not paths:
         raise ValueError(f"{text}: no such file")
     names = []

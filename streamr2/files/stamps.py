@@ -3,151 +3,304 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache, partial
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamr2.files.numbers import UNREADABLE, Style, from_text
-from streamr2.inputs.columns import Floats, as_floats
-from streamr2.inputs.times import DAY, EPOCH, HOUR, datetime_seconds
-from streamr2.inputs.zones import as_zone
+from streamr2.files.numbers import UNREADABLE, Style, from_text, is_text, present
+from streamr2.files.request import Request
+from streamr2.files.typed import is_period
+from streamr2.inputs.columns import as_floats
+from streamr2.inputs.times import DAY, EPOCH, HOUR, column_seconds, datetime_seconds
+from streamr2.inputs.zones import DATE, INSTANT, NAIVE, as_zone, time_kinds
 
-Reading = Callable[[Any], Floats]
 ORDERS = ("dmy", "mdy", "ymd")
-MONTH_NAMES = (
-    "january february march april may june july august september october november december"
-)
-MONTHS = MONTH_NAMES.split()
+SAMPLE_ROWS = 200
+LONGEST_STAMP = 200  # characters; the limit keeps the patterns here quick on any text
 # Abbreviations with one meaning. CST, IST, BST and PST each have several.
-ZONES = {"": 0, "Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
+ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
 ZONES |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PDT": -7}
 COMPACT = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
+QUARTER = re.compile(r"(?i)(\d{4})[ /-]?Q([1-4])|Q([1-4])[ /-]?(\d{4})")
 UNPUNCTUATED = re.compile(r"^(\d{4})(\d\d)(\d\d)[T _-](\d\d):?(\d\d):?(\d\d)")
 DATE_AND_CLOCK = re.compile(r"(.*?)(?:(?:[T_:]|,? +(?:at )?)(\d\d?:\d\d.*))?", re.DOTALL)
 CLOCK = re.compile(r"(?i)(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,]\d+)?)? *(?:([ap])\.?m\b\.?)? *(.*)")
 OFFSET = re.compile(
     r"\(?(?:UTC|GMT)? *([+-])(0?\d|1[0-4])(?::?([0-5]\d))?\)?(?: [A-Z]+| ?\[.*\]| \(.*\))?"
 )
+SPAN_GAP = re.compile(r" - | ?\u2013 ?| to |/(?=\d{4}-\d\d-)")
+TIGHT_SPAN = r"(\d\d):(\d\d)-(\d\d):(\d\d)$"
 MODERN = 1e8  # epoch seconds since 1973; a smaller number among those has been cut off
+
+
+class Times(NamedTuple):
+    """One time or a column of them. Those that are no instants are counted as if they were UTC."""
+
+    seconds: Any
+    kinds: Any  # INSTANT, NAIVE or DATE, for all or for each
+
+
+NO_TIME = Times(UNREADABLE, INSTANT)
+Reading = Callable[[Any], Times]
+
+
+def time_column(columns: list[Any], request: Request) -> Any:
+    """Make one column, null where a time is missing, from the columns that --time names."""
+    parts = [_without_markers(column, request.missing) for column in columns]
+    if len(parts) == 1:
+        return parts[0]
+    day, *rest = (
+        pc.replace_substring_regex(part.cast(pa.string()), r" 00:00:00(\.0*)?$|\.0$", "")
+        for part in parts
+    )
+    if not request.time_format:
+        day = pc.replace_substring_regex(day, r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
+        rest[0] = pc.replace_substring_regex(rest[0], r"(?i)^(\d\d?)( ?[ap]m)?$", r"\1:00\2")
+    return pc.binary_join_element_wise(day, *rest, " ")
+
+
+def _without_markers(column: Any, markers: tuple[str, ...]) -> Any:
+    if is_text(column):
+        return present(column, markers)
+    if not markers or is_period(column):
+        return column
+    texts = pc.replace_substring_regex(column.cast(pa.string()), r" 00:00:00[.0Z]*$", "")
+    return pc.if_else(pc.is_in(texts, pa.array(markers)), pa.scalar(None, column.type), column)
+
+
+def settle(column: Any, request: Request, find_order: Callable[[], str]) -> Reading | None:
+    """Choose how to read a column that starts so. Give None if it has no time to go by yet."""
+    if is_period(column):
+        return lambda periods: Times(_typed(pc.struct_field(periods, [0])).seconds, DATE)
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        return _typed
+    if pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):
+        raise ValueError(f"column {request.times[0]!r} holds {column.type}, not times")
+    first = column.drop_null()[:SAMPLE_ROWS].to_pylist()
+    if not (sample := [str(value).removesuffix(".0")[:LONGEST_STAMP] for value in first]):
+        return None
+    if request.time_format == "%s":
+        return partial(_read_epoch, unit=1, least=0)
+    if form := request.time_format or _compact_format(sample):
+        return lambda column: _each_distinct(partial(_by_format, form), column.cast(pa.string()))
+    numbers = [float(text) for text in sample if re.fullmatch(r"-?\d+(\.\d+)?(e[+-]?\d+)?", text)]
+    if 2 * len(numbers) > len(sample) or column.type != pa.string():
+        return _epoch_reading(numbers, sample[0])
+    days = {_date_and_clock(SPAN_GAP.split(text)[0])[0] for text in sample}
+    needs_order = any(day_start(day, None) == UNREADABLE and _is_a_day(day) for day in days)
+    read = partial(_read_written, order=find_order() if needs_order else request.date_order)
+    if _are_tight_spans(sample):
+        return lambda text: read(pc.replace_substring_regex(text, TIGHT_SPAN, r"\1:\2"))
+    return read
+
+
+def _typed(column: Any) -> Times:
+    return Times(column_seconds(column, 0).astype(float), time_kinds(column))
+
+
+def _compact_format(sample: list[str]) -> str | None:
+    """Recognise digits such as 20240131, which would otherwise pass for epoch seconds."""
+    form = COMPACT.get(len(sample[0])) if sample[0].startswith(("19", "20")) else None
+    fits = [_by_format(form, text) != NO_TIME for text in sample[:20]] if form else [False]
+    return form if 2 * sum(fits) >= len(fits) else None
+
+
+def _epoch_reading(numbers: list[float], example: str) -> Reading:
+    for low, high, what in ((30_000, 60_000, "a spreadsheet's day numbers"), (1800, 2200, "years")):
+        if all(low <= number < high for number in numbers):
+            raise ValueError(
+                f"times such as {example} could be seconds or {what}; save them as dates, or "
+                "pass --time-format %s for seconds"
+            )
+    size = float(np.median(np.abs(numbers)))
+    unit = next((10**power for power in (0, 3, 6) if size < 10 ** (11 + power)), 1e9)
+    return partial(_read_epoch, unit=unit, least=MODERN * (size > 5 * MODERN))
+
+
+def _are_tight_spans(sample: list[str]) -> bool:
+    """01:00-02:00 could end in an offset, but no zone's offset keeps pace with its clock."""
+    found = [re.search(r"(?<![:\d])" + TIGHT_SPAN, text) for text in sample]
+    clocks = {tuple(map(int, one.groups())) for one in found if one}
+    lengths = {((h2 - h1) * HOUR + (m2 - m1) * 60) % DAY for h1, m1, h2, m2 in clocks}
+    return all(found) and len(clocks) > 1 and len(lengths) == 1
+
+
+def _read_epoch(column: Any, unit: float, least: float) -> Times:
+    values = from_text(column, Style(), False) if is_text(column) else as_floats(column, "", 0)
+    return Times(np.where(abs(values / unit) < least, UNREADABLE, values / unit), INSTANT)
+
+
+def check_format(form: str) -> None:
+    """Refuse a --time-format that strptime cannot use."""
+    try:
+        datetime.strptime("", form.replace("%s", "%S"))
+    except re.error:
+        raise ValueError(
+            f"--time-format {form!r} has a code twice; a span such as 01:00 - 02:00 needs no format"
+        ) from None
+    except ValueError as error:
+        if "does not match" not in str(error):
+            raise ValueError(f"--time-format: {error}") from None
+
+
+def _by_format(form: str, text: str) -> Times:
+    with suppress(ValueError):
+        time = datetime.strptime(text, form)
+        if "%Z" in form and not time.tzinfo:  # strptime reads the zone's name, but drops it
+            if not re.search("(?i)UTC|GMT", text):
+                return NO_TIME
+            time = time.replace(tzinfo=UTC)
+        if form not in COMPACT.values() or time.strftime(form) == text:
+            kind = INSTANT if time.tzinfo else NAIVE if re.search("%[HIcX]", form) else DATE
+            return Times(datetime_seconds(time), kind)
+    return NO_TIME
+
+
+def _each_distinct(read: Callable[[str], Times], text: Any) -> Times:
+    encoded = text.dictionary_encode()
+    seconds, kinds = zip(*map(read, encoded.dictionary.to_pylist()), (np.nan, DATE), strict=True)
+    places = encoded.indices.fill_null(-1).to_numpy()
+    return Times(np.array(seconds, float)[places], np.array(kinds, np.int8)[places])
+
+
+def _read_written(text: Any, order: str | None) -> Times:
+    if (times := _read_iso(text)) is not None:
+        return times
+    # A log has few dates and few clock times, however many stamps it has.
+    halves = pc.split_pattern(pc.binary_join_element_wise(text, "", " "), " ", max_splits=1)
+    days = _each_distinct(
+        lambda day: Times(day_start(day, order), DATE), pc.list_element(halves, 0)
+    )
+    seconds, kinds = _each_distinct(_clock_without_date, pc.list_element(halves, 1))
+    seconds += days.seconds
+    if len(odd := np.flatnonzero(seconds == UNREADABLE)):
+        seconds[odd], kinds[odd] = _each_distinct(partial(_stamp_or_span, order), text.take(odd))
+    return Times(seconds, kinds)
+
+
+def _read_iso(text: Any) -> Times | None:
+    """Let Arrow read the column, if all of it is ISO 8601."""
+    shortest, longest = (size or 0 for size in _least_and_most(pc.binary_length(text)))
+    if len("2024-01-31") < shortest < len("2024-01-31 12:00"):
+        return None  # it has been cut off, and Arrow would take what is left for the hour
+    # Nanoseconds come last, since older Arrow wraps them around outside the years 1677 to 2262.
+    for unit, zone in product(("us", "ns"), (None, "UTC")):
+        if unit == "ns" and not all("1678" < end < "2262" for end in _least_and_most(text)):
+            break
+        with suppress(pa.ArrowInvalid):
+            text[:1].cast(pa.timestamp(unit, zone))  # so that another spelling fails at once
+            kind = INSTANT if zone else NAIVE if longest > len("2024-01-31") else DATE
+            return Times(_typed(text.cast(pa.timestamp(unit, zone))).seconds, kind)
+    return None
+
+
+def _least_and_most(column: Any) -> list[Any]:
+    return list(pc.min_max(column).as_py().values())
 
 
 @lru_cache(maxsize=1 << 16)
 def day_start(text: str, order: str | None) -> float:
-    """UNREADABLE if it is no date, or needs an order that is not given."""
-    words = re.findall(
-        r"\d+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", WEEKDAY.sub("", text).lower())
-    )
-    if not re.fullmatch(r"[\w\s/.,-]+", text) or not 2 <= len(words) <= 3:
+    """Give UNREADABLE if it is no date, or needs an order that is not given."""
+    if len(text) > LONGEST_STAMP or not re.fullmatch(r"[\w\s/.,-]+", text):
         return UNREADABLE
+    if quarter := QUARTER.fullmatch(text):
+        text = f"{quarter[1] or quarter[4]}-{3 * int(quarter[2] or quarter[3]) - 2:02}"
+    bare = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", WEEKDAY.sub("", text).lower())
+    words = re.findall(r"\d+|[^\W\d_]+", bare.replace("sept ", "sep ").replace("sept.", "sep"))
     named = [word.isalpha() for word in words]
-    if len(words) == 2:  # a month
+    if len(words) == 2:  # a month, whose year must be whole so that it cannot be a day
         words, order = [*words, "1"], "myd" if named[0] else "ymd"
         if len(words[order.index("y")]) != 4 or not (named[0] or len(words[1]) == 2):
             return UNREADABLE
+    elif len(words) != 3:
+        return UNREADABLE
     elif len(words[0]) == 4 and not named[0]:
         order = "ymd"
     elif any(named):
         order = "mdy" if named[0] else "dmy"
-    with suppress(ValueError, StopIteration):
+    with suppress(ValueError):
         year, month, day = (words[(order or "").index(part)] for part in "ymd")
-        if month.isalpha() and len(month) > 2:
-            month = str(next(n for n, name in enumerate(MONTHS, 1) if name.startswith(month)))
-        if len(year) in (2, 4) and len(day) <= 2:
-            century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
-            return (date(century + int(year), int(month), int(day)) - EPOCH.date()).days * DAY
+        month_code = "%m" if month.isdecimal() else "%b" if len(month) == 3 else "%B"
+        form = f"{'%y' if len(year) == 2 else '%Y'} {month_code} %d"
+        return datetime_seconds(datetime.strptime(f"{year} {month} {day}", form))
     return UNREADABLE
 
 
 @lru_cache(maxsize=1 << 17)
-def _clock(text: str) -> tuple[float, tzinfo | None]:
-    """Seconds after UTC's midnight; or after local midnight, with the zone, if that has a name."""
-    if not (found := CLOCK.fullmatch(text)):
-        return UNREADABLE, None
+def _clock(text: str) -> tuple[Times, tzinfo | None]:
+    """Give the seconds since midnight. A zone with a name comes too, as its offset needs a date."""
+    if not text:
+        return Times(0, DATE), None
+    if len(text) > LONGEST_STAMP or not (found := CLOCK.fullmatch(text)):
+        return NO_TIME, None
     hour, half, zone = int(found[1]), (found[4] or "").lower(), found[5].strip()
     if not (1 <= hour <= 12 if half else hour < 24):
-        return UNREADABLE, None
+        return NO_TIME, None
     if half:
         hour = hour % 12 + (12 if half == "p" else 0)
     seconds = hour * HOUR + 60 * int(found[2]) + int(found[3] or 0)
+    if not zone:
+        return Times(seconds, NAIVE), None
     if offset := OFFSET.fullmatch(re.sub(r"^Z\[UTC\]$", "+00", zone)):
         size = int(offset[2]) * HOUR + 60 * int(offset[3] or 0)
-        return seconds - size if offset[1] == "+" else seconds + size, None
+        return Times(seconds - size if offset[1] == "+" else seconds + size, INSTANT), None
     zone = zone[1:-1] if zone[:1] + zone[-1:] in ("()", "[]") else zone
     if zone.upper() in ZONES:
-        return seconds - ZONES[zone.upper()] * HOUR, None
+        return Times(seconds - ZONES[zone.upper()] * HOUR, INSTANT), None
     with suppress(ValueError):
         if "/" in zone:
-            return seconds, as_zone(zone)
-    return UNREADABLE, None
+            return Times(seconds, INSTANT), as_zone(zone)
+    return NO_TIME, None
 
 
-def date_part(text: str) -> tuple[str, str | None]:
-    return DATE_AND_CLOCK.fullmatch(UNPUNCTUATED.sub(r"\1-\2-\3 \4:\5:\6", text)).groups()  # type: ignore[union-attr, return-value]
+def _clock_without_date(text: str) -> Times:
+    clock, zone = _clock(text)
+    return NO_TIME if zone else clock
 
 
-def _written(text: str, order: str | None) -> float:
-    day, clock = date_part(text)
-    seconds, zone = _clock(clock) if clock else (0, None)
+def _date_and_clock(text: str) -> tuple[str, str]:
+    return DATE_AND_CLOCK.fullmatch(UNPUNCTUATED.sub(r"\1-\2-\3 \4:\5:\6", text)).groups("")  # type: ignore[union-attr, return-value]
+
+
+def _stamp(order: str | None, text: str) -> Times:
+    day, clock = _date_and_clock(text)
+    (seconds, kind), zone = _clock(clock)
     seconds += day_start(day, order)
-    if zone is None or seconds == UNREADABLE:
-        return seconds
-    return datetime_seconds((EPOCH + timedelta(seconds=seconds)).replace(tzinfo=zone))
+    if zone and seconds != UNREADABLE:
+        seconds = datetime_seconds((EPOCH + timedelta(seconds=seconds)).replace(tzinfo=zone))
+    return Times(seconds, kind)
 
 
-def _by_format(text: str, form: str) -> float:
-    with suppress(ValueError):
-        time = datetime.strptime(text, form)
-        if form not in COMPACT.values() or time.strftime(form) == text:
-            return datetime_seconds(time)
-    return UNREADABLE
-
-
-def each_distinct(read: Callable[[str], float], text: Any) -> Floats:
-    encoded = text.dictionary_encode()
-    values = np.array([*map(read, encoded.dictionary.to_pylist()), np.nan])
-    return values[encoded.indices.fill_null(-1).to_numpy()]  # type: ignore[no-any-return]
-
-
-def _read_written(text: Any, order: str | None) -> Floats:
-    shortest = pc.min(pc.binary_length(text)).as_py() or 0
-    is_cut = len("2024-01-31") < shortest < len("2024-01-31 12:00")  # Arrow would take its hour
-    for kind in () if is_cut else (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
-        with suppress(pa.ArrowInvalid):
-            text[:1].cast(kind)  # so that another spelling fails at once
-            return as_floats(pc.divide(text.cast(kind).cast(pa.int64()), 1000), "", 0) / 1e6
-    # A log has few dates and clock times, however many stamps it has.
-    halves = pc.split_pattern(pc.binary_join_element_wise(text, "", " "), " ", max_splits=1)
-    days, clocks = pc.list_element(halves, 0), pc.list_element(halves, 1)
-    seconds = each_distinct(partial(day_start, order=order), days)
-    seconds += each_distinct(_utc_clock, clocks)
-    if len(odd := np.flatnonzero(seconds == UNREADABLE)):
-        seconds[odd] = each_distinct(partial(_written, order=order), text.take(odd))
-    return seconds
-
-
-def _utc_clock(text: str) -> float:
-    seconds, zone = _clock(text) if text else (0, None)
-    return UNREADABLE if zone else seconds
-
-
-def _read_epoch(text: Any, unit: float, least: float) -> Floats:
-    is_text = text.type == pa.string()
-    seconds = (from_text(text, Style(), False) if is_text else as_floats(text, "", 0)) / unit
-    return np.where(abs(seconds) < least, UNREADABLE, seconds)
+def _stamp_or_span(order: str | None, text: str) -> Times:
+    """A span counts as its start."""
+    if len(text) > LONGEST_STAMP:
+        return NO_TIME
+    first, *others = SPAN_GAP.split(text)
+    if len(others) != 1:
+        return _stamp(order, text)
+    day, clock = _date_and_clock(first)
+    last = f"{day} {others[0]}" if clock and CLOCK.match(others[0]) else others[0]
+    start, end = _stamp(order, first), _stamp(order, last)
+    if start.kinds == NAIVE and end.kinds == INSTANT and end.seconds != UNREADABLE:
+        zone = CLOCK.fullmatch(_date_and_clock(last)[1])[5]  # type: ignore[index]
+        return _stamp(order, f"{first} {zone}")  # it is written once, for both ends
+    return _stamp(order, text) if end.seconds == UNREADABLE else start
 
 
 def only_order(columns: Iterator[Any], name: str) -> str:
-    """Reads on until only one order of day, month and year fits, or all that fit agree."""
+    """Read on until only one order of day, month and year fits, or all that fit agree."""
     orders, days = list(ORDERS), set[str]()
     for column in columns:
         if column.type == pa.string():
             texts = pc.unique(pc.replace_substring_regex(column, r"[T ,_:]+(at )?\d\d?:\d\d.*", ""))
-            days.update(filter(_is_a_day, texts.drop_null().to_pylist()))
+            ends = (end for text in texts.drop_null().to_pylist() for end in SPAN_GAP.split(text))
+            days.update(filter(_is_a_day, ends))
         orders = [o for o in orders if all(day_start(day, o) < UNREADABLE for day in days)]
         if len(orders) < 2:
             break
@@ -162,34 +315,3 @@ def only_order(columns: Iterator[Any], name: str) -> str:
 
 def _is_a_day(text: str) -> bool:
     return any(day_start(text, order) < UNREADABLE for order in ORDERS)
-
-
-def settle(column: Any, form: str | None, find_order: Callable[[], str]) -> Reading:
-    """How to read a column of text or numbers that starts so. Null is missing."""
-    sample = [str(value).removesuffix(".0") for value in column.drop_null()[:200].to_pylist()]
-
-    def as_text(read: Callable[[str], float]) -> Reading:
-        return lambda column: each_distinct(read, column.cast(pa.string()))
-
-    if form == "%s":
-        return partial(_read_epoch, unit=1, least=0)
-    compact = COMPACT.get(len(sample[0])) if sample[0].startswith(("19", "20")) else None
-    if compact and not form:
-        fitting = [_by_format(text, compact) < UNREADABLE for text in sample[:20]]
-        form = compact if 2 * sum(fitting) >= len(fitting) else None
-    if form:
-        return as_text(partial(_by_format, form=form))
-    numbers = [float(text) for text in sample if re.fullmatch(r"-?\d+(\.\d+)?(e[+-]?\d+)?", text)]
-    if 2 * len(numbers) <= len(sample) and column.type == pa.string():
-        days = {date_part(text)[0] for text in sample}
-        needs_order = any(day_start(day, None) == UNREADABLE and _is_a_day(day) for day in days)
-        return partial(_read_written, order=find_order() if needs_order else None)
-    for low, high, what in ((30_000, 60_000, "a spreadsheet's day numbers"), (1800, 2200, "years")):
-        if all(low <= number < high for number in numbers):
-            raise ValueError(
-                f"times such as {sample[0]} could be seconds or {what}; save them as dates, or "
-                "pass --time-format %s for seconds"
-            )
-    size = float(np.median(np.abs(numbers)))
-    unit = next((10**power for power in (0, 3, 6) if size < 10 ** (11 + power)), 1e9)
-    return partial(_read_epoch, unit=unit, least=MODERN * (size > 5 * MODERN))

@@ -1,22 +1,17 @@
-"""Files that know their types: Parquet and Feather, and workbooks."""
+"""Files that record the types of their columns: Parquet and Feather."""
 
-import csv
-import io
 import json
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamr2.files.header import HEAD_LINES
-from streamr2.files.request import Format, Request, matches
+from streamr2.files.request import Format
 
 BLOCK_ROWS, BLOCKS_AHEAD = 1 << 17, 4
-SHEET_ROWS = 20_000  # that are turned into text at once
 PERIOD_FIELDS = ["period start", "period text"]
 # For each frequency of a pandas Period: NumPy's unit, the units in one, and where the first starts.
 PERIODS = {
@@ -32,6 +27,8 @@ PERIODS = {
 
 
 class Parquet(Format):
+    is_typed = True
+
     def __init__(self, path: str, is_small: bool) -> None:
         from pyarrow.parquet import ParquetReader
 
@@ -41,6 +38,7 @@ class Parquet(Format):
             page_checksum_verification=True,
             buffer_size=0 if is_small else 1 << 20,
             pre_buffer=False,
+            coerce_int96_timestamp_unit="us",  # nanoseconds wrap around outside 1677 to 2262
         )
         self._schema = self._reader.schema_arrow
         self.names = self._schema.names
@@ -67,6 +65,8 @@ def _ahead(batches: Iterator[Any]) -> Iterator[Any]:
 
 
 class Feather(Format):
+    is_typed = True
+
     def __init__(self, path: str, is_stream: bool) -> None:
         self._path, self._open = path, pa.ipc.open_stream if is_stream else pa.ipc.open_file
         with pa.OSFile(path) as file:
@@ -93,7 +93,13 @@ def _plain(column: Any, field: Any) -> Any:
         return _periods(column, kind.freq, field.name)
     if facts.get(b"ARROW:extension:name") == b"pandas.period":
         return _periods(column, json.loads(facts[b"ARROW:extension:metadata"])["freq"], field.name)
+    if isinstance(kind, pa.BaseExtensionType):  # such as a UUID
+        return column.cast(kind.storage_type)
     return column.cast(kind.value_type) if pa.types.is_dictionary(kind) else column
+
+
+def is_period(column: Any) -> bool:
+    return bool(pa.types.is_struct(column.type) and column.type.names == PERIOD_FIELDS)
 
 
 def _period_text(start: Any, unit: str, length: int) -> str:
@@ -118,44 +124,3 @@ def _periods(column: Any, frequency: str, name: str) -> Any:
     texts = [_period_text(start, unit, length) for start in distinct]
     parts = [pa.array(starts.astype("M8[s]")), pa.array(texts, pa.string()).take(codes)]
     return pa.StructArray.from_arrays(parts, PERIOD_FIELDS, mask=numbers.is_null())
-
-
-def workbook_text(path: str, request: Request, wanted: list[str]) -> Iterator[bytes]:
-    """The sheet as CSV, so that titles, blank rows and typed-in text follow the same rules."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with open(path, "rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-    except CalamineError:
-        raise ValueError("this is an archive or a document, but no workbook; unpack it") from None
-
-    def has_columns(name: str) -> bool:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-        rows = islice(sheet.iter_rows(), HEAD_LINES) if sheet.height else ()
-        return any(
-            not request.has_header or all(matches(w, map(_cell, row)) for w in wanted)
-            for row in rows
-        )
-
-    names, fault = book.sheet_names, "no sheet has all the columns"
-    if request.sheet:
-        names, fault = (
-            [names[place] for place in matches(request.sheet, names)],
-            "no sheet has that name",
-        )
-    elif len(names) > 1:
-        names = list(filter(has_columns, names))
-    if len(names) != 1:
-        fault = "several sheets have the columns" if names else fault
-        raise ValueError(f"{fault}; pass --sheet with one of {names or book.sheet_names}")
-    sheet = book.get_sheet_by_name(names[0], load_merged_cells=False)
-    rows: Iterator[Any] = sheet.iter_rows(preserve_errors=True) if sheet.height else iter(())
-    while some := list(islice(rows, SHEET_ROWS)):
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in some)
-        yield text.getvalue().encode()
-
-
-def _cell(value: object) -> str:
-    return str(value).removesuffix(".0") if type(value) is float else str(value)

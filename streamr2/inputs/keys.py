@@ -2,6 +2,8 @@
 
 import re
 import reprlib
+import sys
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any
@@ -14,6 +16,8 @@ from streamr2.inputs.scalars import is_null, is_period
 Key = str | int | bool | date | datetime | timedelta | tuple["Key", ...] | None
 PLAIN = {str, int, bool, type(None)}
 PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,75})(?:\.0+)?")  # 007 is no spelling of 7
+DURATION = re.compile(r"(?:(-?\d{1,8}) days?,? \+?)?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")
 DIGITS, PADDED_DIGITS = re.compile(r"\d+"), 20
 MOST_DIGITS = 76  # of Arrow's widest decimal
 
@@ -59,7 +63,7 @@ def as_key(value: Any, name: str, row: int | None = None) -> Key:
         span = value.astype("m8[us]") if value.dtype.name[-3:] == "ns]" else value
         if np.isnat(value) or (span == value and isinstance(span.item(), timedelta)):
             return span.item()  # type: ignore[no-any-return]
-    elif is_period(value):
+    elif is_period(value) or isinstance(value, getattr(sys.modules.get("uuid"), "UUID", ())):
         return str(value)
     elif hasattr(value, "as_py"):  # an Arrow scalar
         return as_key(value.as_py(), name, row)
@@ -68,10 +72,28 @@ def as_key(value: Any, name: str, row: int | None = None) -> Key:
     raise InputError(
         name,
         row,
-        f"is {reprlib.repr(value)} ({type(value).__name__}); a key is a str, int, bool, "
+        f"is {reprlib.repr(value)} ({type(value).__name__}); a key is a str, int, bool, UUID, "
         "date, datetime or duration (to the microsecond), None, or a tuple of those; convert "
         "others to text",
     )
+
+
+def typed_key(text: str, types: set[type]) -> Key:
+    """Give the key of one of these types that the text spells, or else the text."""
+    if int in types and (whole := WHOLE_NUMBER.fullmatch(text)):
+        return int(whole[1])
+    if bool in types and text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    with suppress(ValueError):
+        if date in types and (day := date.fromisoformat(text)).isoformat() == text:
+            return day
+    with suppress(ValueError):
+        if datetime in types and text[4:5] == "-":
+            return as_key(datetime.fromisoformat(text), "key")
+    if timedelta in types and (found := DURATION.fullmatch(text)):
+        days, hours, minutes, seconds = (float(part) for part in found.groups("0"))
+        return timedelta(days, hours=hours, minutes=minutes, seconds=seconds)
+    return text
 
 
 def natural(key: object) -> tuple[Any, ...]:

@@ -2,18 +2,21 @@
 
 import math
 from datetime import UTC, date, datetime, timedelta, tzinfo
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from streamr2.inputs.durations import Duration, duration_seconds, duration_text
-from streamr2.inputs.scalars import is_null, is_period
+from streamr2.inputs.scalars import is_period
 from streamr2.inputs.times import DAY, EARLIEST, EPOCH, LATEST, NAIVE_EPOCH
 
 MONTHS = {"1mo": 1, "1q": 3, "1y": 12}
 CALENDAR = ("1w", *MONTHS)
 QUARTER_HOUR = 900  # every zone's offset is now a multiple of it
 MODERN_YEAR = 2000
+# The kinds of time: one with a zone or in epoch seconds, one without a zone, and a calendar's date.
+INSTANT, NAIVE, DATE = range(3)
+NaiveTimes = Literal["utc", "local"]
 
 
 def as_zone(tz: str | tzinfo) -> tzinfo:
@@ -88,20 +91,63 @@ class Periods:
         return period_start(int((noon - EPOCH).total_seconds()), DAY, 1, self._zone)
 
 
-def holds_dates(column: Any) -> bool:
-    """Dates and pandas' periods belong to a calendar, and are no instants."""
-    kind = str(getattr(column, "dtype", None) or getattr(column, "type", "object")).lower()
-    if kind != "object":
-        return kind.startswith(("date32", "date64", "period")) or kind in ("date", "datetime64[d]")
-    first = next((value for value in column if not is_null(value) and value == value), None)
-    return type(first) is date or is_period(first)
+def time_kinds(column: Any) -> Any:
+    """Give the kind of time that a column holds, or each row's kind if its type does not say."""
+    kind = getattr(column, "dtype", None) or getattr(column, "type", "object")
+    name = str(kind).lower()
+    if name.startswith(("date32", "date64", "period")) or name in ("date", "datetime64[d]"):
+        return DATE
+    if name.startswith(("datetime", "timestamp")):
+        return INSTANT if getattr(kind, "tz", getattr(kind, "time_zone", None)) else NAIVE
+    if name.startswith(("object", "categor", "dictionary")):
+        return np.fromiter(map(_kind_of, column), np.int8, len(column))
+    return INSTANT
 
 
-def on_clock(seconds: Any, zone: tzinfo) -> Any:
-    """When the zone's clock shows what UTC's showed at these times."""
-    if zone is UTC:
-        return seconds
-    distinct, places = np.unique(seconds, return_inverse=True)
-    walls = (NAIVE_EPOCH + _convertible(int(time)) for time in np.nan_to_num(distinct).tolist())
+def _kind_of(time: Any) -> int:
+    time = time.as_py() if hasattr(time, "as_py") else time
+    if isinstance(time, datetime):
+        return INSTANT if time.tzinfo else NAIVE
+    if isinstance(time, np.datetime64):
+        return int(time_kinds(time))
+    return DATE if isinstance(time, date) or is_period(time) else INSTANT
+
+
+class Clock(NamedTuple):
+    """The zone of the periods, and what the user says that a time without a zone means."""
+
+    tz: str = "UTC"
+    naive_times: NaiveTimes | None = None
+
+    @property
+    def is_utc(self) -> bool:
+        # Only a zone that has never changed its offset gives one without a date.
+        return as_zone(self.tz).utcoffset(None) == timedelta()
+
+    def check(self) -> None:
+        if self.naive_times not in (None, "utc", "local"):
+            raise ValueError(f'naive_times is {self.naive_times!r}; it must be "utc" or "local"')
+
+    def instants(self, seconds: Any, kinds: Any, name: str) -> Any:
+        """Give epoch seconds for times that were counted as if they were all in UTC."""
+        if self.is_utc or np.all(kinds == INSTANT):
+            return seconds
+        if np.any((kinds == NAIVE) & np.isfinite(seconds)):
+            if self.naive_times is None:
+                raise ValueError(
+                    f"column {name!r} has times without a zone, which could be in UTC or in "
+                    f"{self.tz}; pass --naive-times utc or --naive-times local, or in Python "
+                    'naive_times="utc" or "local"'
+                )
+            if self.naive_times == "utc":  # a date among such times is a midnight written short
+                return seconds
+        return np.where(kinds == INSTANT, seconds, _on_clock(seconds, as_zone(self.tz)))
+
+
+def _on_clock(seconds: Any, zone: tzinfo) -> Any:
+    """Find when the zone's clock first shows what UTC's showed at these times."""
+    known = np.clip(np.nan_to_num(seconds), EARLIEST, LATEST)
+    quarters, places = np.unique(known // QUARTER_HOUR, return_inverse=True)
+    walls = (NAIVE_EPOCH + _convertible(int(quarter) * QUARTER_HOUR) for quarter in quarters)
     offsets = [(zone.utcoffset(wall) or timedelta()).total_seconds() for wall in walls]
     return seconds - np.array(offsets)[places]

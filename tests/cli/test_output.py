@@ -297,3 +297,10 @@ class TestAsAProcess:
             process.send_signal(signal.SIGINT)
             assert process.stderr.read() == b""
         assert (process.returncode, os.listdir(cli.folder)) == (130, [])
+
+
+def test_the_command_says_when_no_font_has_a_name(cli, install_font):
+    cli.write("log", "k,y,p\n北,1,2\n北,3,5\n")
+    result = cli.score("log", "--by", "k", "--plot", "out.png")
+    assert result.exit_code == 0
+    assert result.stderr.startswith("streamr2: note: no installed font has the characters 北")

@@ -27,3 +27,26 @@ def test_a_monitor_is_named_where_a_log_or_a_state_belongs(cli):
     sr.Monitor("m.db").close()
     assert "streamr2 status" in cli.refusal("m.db")
     assert "streamr2 status" in cli("merge", "m.db").stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_an_error_that_cannot_be_printed_is_still_status_2(cli):
+    line = f"{shlex.quote(sys.executable)} -m streamr2 {SCORE} 2>/dev/full"
+    assert subprocess.run(line, shell=True).returncode == 2
+
+
+@pytest.mark.parametrize(
+    "error",
+    [KeyError("x"), EOFError(), MemoryError(), BrokenPipeError(), SystemExit(1), BaseException()],
+)
+@pytest.mark.parametrize("command", [SCORE, "status m.db"])
+def test_no_failure_passes_for_a_verdict(cli, monkeypatch, error, command):
+    def fail(*arguments, **options):
+        raise error
+
+    cli.write("log", "y,p\n2,3\n4,4\n5,4\n")
+    sr.Monitor("m.db").close()
+    monkeypatch.setattr("rich.console.Console.print", fail)
+    result = cli(*command.split())
+    assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
+    assert result.stderr.startswith("streamr2: ")

@@ -29,7 +29,6 @@ FORMS = {
     "thousands and decimal commas": SEMICOLONS.replace(".", ",")
     .replace("1200", "1.200")
     .replace("1100", "1\xa0100"),
-    "comment with as many fields": CLEAN.replace("4,4\n", "4,4\n# resumed, epoch 2\n"),
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),

@@ -6,16 +6,16 @@ import gzip
 import io
 import json
 import random
+import tracemalloc
 from fractions import Fraction
 
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import feather
 
-from streamr2.files import actuals, sources
+from streamr2.files import sources
 
 CLEAN = "y,p\n1,2\n3,5\n7,13\n"  # three rows with a bias of 3
 PAIRS = [(1, 2), (3, 5), (7, 13)]
@@ -36,6 +36,8 @@ def refusal(cli, *arguments):
     return " ".join(result.stderr.split())
 
 
+ROWS_IN_QUOTES = "y,p,note\n" + each('{y},{p},"a\n4,5,b\n6,7,c"')
+REPEATED_NAME = "Run 7, by the county\n\ny,p,p\n" + each("{y},0,{p}")
 NOTES = {10: '"as new', 900: '27"'}
 REFUSED = {
     "a field too many": ("y,p,note\n1,2,\n1,200,1201,\n5,6,\n", "line 3 has more"),
@@ -43,6 +45,17 @@ REFUSED = {
         "y\tp\tnote\n" + "".join(f"{i}\t{i}\t{NOTES.get(i, 'x')}\n" for i in range(1000)),
         "--quote",
     ),
+    "two stray quotes, a line apart": ('y,p,note\n1,2,"as new\n3,5,27"\n', "--quote"),
+    "ditto marks": ('y,p,k\n1,2,Oslo\n3,5,"\n7,13,"\n', "--quote"),
+    "rows in a quoted field": (ROWS_IN_QUOTES, "--quote"),
+    "closing prose": (CLEAN + "Source: the county\n", "--skip-footer"),
+    "closing prose as wide as a row": (CLEAN + "Source: the county, 2024\n", "--skip-footer"),
+    "a comment as wide as a row": (CLEAN + "# resumed, epoch 2\n1,2\n", "--comment"),
+    "a damaged row that starts with #": ("id,y,p\n#1,1,2\n#2,3\n", "line 3 has fewer"),
+    "a repeated name": (REPEATED_NAME, "give its number instead, 2 or 3"),
+    "lists of unequal lengths": ('{"y": [1, 3], "p": [2]}', "unequal lengths"),
+    "an id twice in JSON": ('{"a": {"y": 1, "p": 2}, "a": {"y": 3, "p": 5}}', "'a' more than once"),
+    "columns in JSON, under other names": ('{"y": {"0": 1}, "pred": {"0": 2}}', "no column 'p'"),
     "a header in the middle": ("1,2\n3,4\ny,p\n5,6\n", "above the header"),
     "an array cut after a comma": ('[{"y": 1, "p": 2},', "cut off"),
     "a last row cut off": (CLEAN + "8", "line 5 has fewer"),
@@ -68,12 +81,20 @@ READ = {
     "R's write.table": '"y" "p"\n' + each('"{i}" {y} {p}'),
     "R, with an empty last column": '"y","p","z"\n' + each('"{i}",{y},{p},'),
     "aligned columns": "  y     p\n" + each(" {y:>3} {p:>6}  "),
-    "closing prose": CLEAN + "Source: the county's records, 2024\n",
     "Spark's quotes": "note,y,p\n" + each('"a \\"b\\", c",{y},{p}'),
     "arrays": "y,p\n" + each("[ {y}.],tensor({p}.)"),
     "lists in JSON": each('{{"y": [{y}], "p": {p}}}'),
     "per cent": "y,p\n" + each("{y}%,{p}%"),
-    "rows in a quoted field": "y,p,note\n" + each('{y},{p},"a\n4,5,b\n6,7,c"'),
+    "commas and lines in a quoted field": "y,p,note\n" + each('{y},{p},"a\n4, Main St, Oslo"'),
+    "zstd as pzstd writes it": b"\x50\x2a\x4d\x18\4\0\0\0size"
+    + pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "columns in JSON": pd.read_csv(io.StringIO(CLEAN)).to_json(),
+    "columns in JSON, indented": pd.read_csv(io.StringIO(CLEAN)).to_json(indent=2),
+    "columns in JSON, in two orders": (
+        '{"y": {"a": 1, "b": 3, "c": 7}, "p": {"c": 13, "a": 2, "b": 5}}'
+    ),
+    "records by id": pd.read_csv(io.StringIO(CLEAN)).to_json(orient="index"),
+    "an object of lists": '{"run": 7, "y": [1, 3, 7], "p": [2, 5, 13], "tags": ["a"]}\n',
     "a very long line": "y,p,note\n1,2,a\n3,5," + "x" * 33_000_000 + "\n7,13,c\n",
     "a very wide header": "x" * 200_000 + ",y,p\n" + each("0,{y},{p}"),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
@@ -84,6 +105,24 @@ READ = {
 FLAGGED = {
     "UTF-16": (CLEAN.encode("utf-16"), "--true y --pred p --encoding utf-16"),
     "no header": (each("{y},{p}"), "--true 1 --pred 2 --no-header"),
+    "a footer": (
+        CLEAN + '\nSource: "the county\n\n2024,1\n,\n',
+        "--true y --pred p --skip-footer 2",
+    ),
+    "comments as wide as a row": (
+        CLEAN.replace("3,5\n", "3,5\n# resumed, epoch 2\n") + "Note,a\n",
+        "--true y --pred p --comment # --comment Note",
+    ),
+    "rows in a quoted field": (ROWS_IN_QUOTES, "--true y --pred p --quote double"),
+    "a repeated name": (REPEATED_NAME, "--true 1 --pred 3"),
+    "a repeated name beside a single one": (REPEATED_NAME, "--true y --pred 3"),
+    "a repeated name, and --no-header": (REPEATED_NAME, "--true 1 --pred 3 --no-header"),
+    "a padded title and no names": (
+        "Run 7;;\n;;\ny;p;p\n" + each("{y},0;0;{p},0"),
+        "--true 1 --pred 3",
+    ),
+    "a title and no header": ("Run 7\n" + each("{y},{p}"), "--true 1 --pred 2 --no-header"),
+    "names that are numbers": ("3,1\n" + each("{y},{p}"), "--true 3 --pred 1"),
     "nested JSON": (each('{{"y": {y}, "out": {{"value": {p}}}}}'), "--true y --pred out.value"),
 } | {case: (content, "--true y --pred p") for case, content in READ.items()}
 
@@ -98,32 +137,67 @@ def test_an_ordinary_file_is_read(cli, case):
 
 
 def test_lines_that_are_passed_over_are_reported(cli):
-    result = cli.score(cli.write("log", "Run 7\n" + CLEAN + "\nEnd of the report\n"))
-    assert "passed over 2 lines" in result.stderr
+    cli.write("log", "Run 7\n" + CLEAN + "# done\n\nEnd of the report\n")
+    assert "passed over 3 lines" in cli.score("log", "--skip-footer", "1").stderr
 
 
-def test_workbooks_and_feather(cli):
-    book = openpyxl.Workbook()
-    for row in [["Run 7"], [], ["y", "p"], *PAIRS]:
-        book.active.append(row)
-    book.save("log.xlsx")
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("name", ["Mall of America", "# of stores", "Source: ours", "Total"])
+def test_a_line_as_wide_as_the_header_is_a_row_whatever_it_says(cli, separator, name):
+    text = f"store,y,p\n101,1,2\n102,3,3\n{name},100,1\n{name},200,1\n{name},,\n"
+    (record,) = cli.records(cli.write("log", text.replace(",", separator)))
+    assert (record["n"], record["n_skipped"], record["mae"]) == (4, 1, 74.75)
+    assert cli.score("log", "--fail-under", "0").exit_code == 1
+
+
+@pytest.mark.parametrize("filler", [" ", "[", "1", "\t", "1,", "a"])
+@pytest.mark.parametrize("row", ['"{}x",1,2', '2024-01-31,"NA{}x",NA', '2024-01-31,"1{}x",1'])
+def test_a_long_field_takes_no_longer_than_its_length(cli, filler, row):
+    """Patterns that backtrack would take hours on these."""
+    cli.write("log", "t,y,p\n2024-01-31,1,2\n" + row.format(filler * 300_000) + "\n")
+    assert "row 2" in cli.refusal("log", *DAILY)
+
+
+def test_a_missing_value_may_be_padded(cli):
+    (record,) = cli.records(cli.write("log", "k,y,p\na,1,2\nab,NA" + " " * 1200 + ",NA\n"))
+    assert (record["n"], record["n_skipped"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "form", ['[{"y": 1, "p": 2, "note": "%s"}]', '{"y": 1, "p": 2}\n{"note": "%s"}\n']
+)
+def test_a_json_record_past_the_limit_names_it(cli, form):
+    assert "over 64 MB" in cli.refusal(cli.write("log", form % ("x" * (70 << 20))))
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("orient", ["columns", "index", "records"])
+def test_json_is_read_across_chunks(cli, monkeypatch, orient, indent):
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 37)
+    log = pd.DataFrame({"y": range(200), "p": range(3, 203), "note": ["é}", None] * 100})
+    (record,) = cli.records(cli.write("log", log.to_json(orient=orient, indent=indent)))
+    assert (record["n"], record["mse"]) == (200, 9)
+
+
+def test_a_small_packed_file_is_not_unpacked_whole(cli):
+    cli.write("log", pa.compress(b"y,p\n" + b"1,2\n" * 10_000_000, "zstd", asbytes=True))
+    tracemalloc.start()
+    try:
+        assert cli.records("log")[0]["n"] == 10_000_000
+        assert tracemalloc.get_traced_memory()[1] < 100e6  # the numbers alone take 160 MB
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_url_says_what_to_pass_instead(cli):
+    message = cli.refusal("s3://bucket/log.parquet?signature=secret")
+    assert "download it" in message
+    assert "secret" not in message
+
+
+def test_feather(cli):
     feather.write_feather(pd.read_csv(io.StringIO(CLEAN)), "log.feather")
-    assert [cli.records(name)[0]["bias"] for name in ("log.xlsx", "log.feather")] == [3, 3]
-    book.copy_worksheet(book.active).title = "again"
-    book.save("log.xlsx")
-    assert "--sheet" in refusal(cli, "log.xlsx")
-    assert cli.records("log.xlsx", "--sheet", "again")[0]["n"] == 3
-
-
-@pytest.mark.parametrize("error", ["#DIV/0!", "#REF!", "#VALUE!"])
-def test_a_failed_formula_is_no_missing_value(cli, error):
-    book = openpyxl.Workbook()
-    for row in [["y", "p", "note"], *PAIRS, [1, "#N/A", error], [2, error]]:
-        book.active.append(row)
-    book.save("log.xlsx")
-    assert error in refusal(cli, "log.xlsx")
-    (record,) = cli.records("log.xlsx", "--missing", error)
-    assert (record["n"], record["n_skipped"]) == (3, 2)
+    assert cli.records("log.feather")[0]["bias"] == 3
 
 
 def test_a_marker_is_read_as_its_column_is(cli):
@@ -203,17 +277,6 @@ def test_one_accent_is_one_group_and_letter_case_gets_a_note(cli):
     cli.write("log", "k,y,p\n\u00e9,1,2\ne\u0301,1,2\nOslo,1,2\nOSLO,1,2\n")
     assert sorted(record["n"] for record in cli.records("log", "--by", "k")) == [1, 1, 2]
     assert "letter case" in cli.score("log", "--by", "k").stderr
-
-
-def test_actual_values_in_a_second_file(cli, monkeypatch):
-    monkeypatch.setattr(actuals, "SHARE_ROWS", 2)
-    monkeypatch.setattr(actuals, "BATCH_ROWS", 3)
-    cli.write("log", "id,k,p\n" + each("{i},a,{p}") + "9,a,4\n")
-    cli.write("actuals", "y;id\n" + each("{y};{i}"))
-    (record,) = cli.records("log", "--actuals", "actuals", "--on", "id", "--by", "k")
-    assert (record["n"], record["n_skipped"], record["bias"]) == (3, 1, 3)
-    cli.write("actuals", "y;id\n1;2\n1;2\n")
-    assert "more than once" in refusal(cli, "log", "--actuals", "actuals", "--on", "id")
 
 
 AWKWARD = ["", "a,b", "c;d", 'say "hi"', "two\nlines", "1,2\n3,4", "# x", "\\", "é\t|", " ", '"']

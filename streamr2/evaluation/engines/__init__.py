@@ -14,6 +14,6 @@ def engine_for(table: object) -> ModuleType:
     """A module whose `score_table(table, job)` reads it."""
     parts = table if isinstance(table, list | tuple) and table else [table]
     if all(isinstance(part, str | os.PathLike) for part in parts):
-        require("cli", "pyarrow", "isal")
+        require("tables", "pyarrow")
         return import_module(f"{__name__}.paths")
     return import_module(f"{__name__}.{OWN_ENGINE.get(library_of(type(table)), 'frames')}")

@@ -19,6 +19,11 @@ SCHEMA = "part long, state binary"
 
 def score_table(frame: Any, job: Job) -> Any:
     frame = frame.to_spark() if hasattr(type(frame), "to_spark") else frame  # pandas on Spark
+    if frame.isStreaming:
+        raise TypeError(
+            "a streaming Spark frame has no last row; score each micro-batch inside "
+            "writeStream.foreachBatch, and keep the results in Shards by batch id"
+        )
     names, job = job.names(frame.columns), job._replace(follows_order=False)
     large = frame.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes")
     binary = pyarrow.large_binary() if large.lower() == "true" else pyarrow.binary()

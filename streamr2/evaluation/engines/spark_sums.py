@@ -18,16 +18,21 @@ from streamr2.evaluation.scorecard import Scorecard
 from streamr2.evaluation.sums import Sums
 from streamr2.inputs.columns import Floats
 from streamr2.inputs.times import EARLIEST, LATEST
+from streamr2.inputs.zones import DATE, INSTANT, NAIVE
 from streamr2.kernel.limits import SURELY_SAFE_VALUE
 from streamr2.kernel.state_array import StateArray
 
 NUMBERS = ("double", "float", "bigint", "int", "smallint", "tinyint", "boolean", "decimal")
 SECONDS = {
     "timestamp": "unix_micros({}) / 1e6",
-    "timestamp_ntz": "timestampdiff(microsecond, timestamp_ntz'1970-01-01', {}) / 1e6",
+    # By its fields, since Spark takes a difference of such times on the session's clock.
+    "timestamp_ntz": (
+        "unix_date(date({0})) * 86400L + hour({0}) * 3600 + minute({0}) * 60 + second({0})"
+    ),
     "date": "unix_date({}) * 86400L",
     **dict.fromkeys(("bigint", "int", "double"), "{}"),
 }
+TIME_KINDS = {"timestamp_ntz": NAIVE, "date": DATE}
 SAMPLE_ROWS = 1000
 FINE_BITS = 20  # the cut lies this far below a usual term
 MOST_CANCELLED = 100  # a sum of squares may shrink by this factor when it is centred
@@ -49,7 +54,6 @@ def in_engine(frame: Any, job: Job, names: list[Any]) -> tuple[Scorecard, Any]:
         options.needs_errors()
         or any(kind[name] not in NUMBERS for name in numeric)
         or any("<" in kind[name] or "collate" in kind[name] for name in options.by)
-        or (options.time and kind[options.time] == "date" and options.tz != "UTC")
         or (options.time and (not periods or kind[options.time] not in SECONDS))
     ):
         return job.empty(), frame
@@ -72,7 +76,11 @@ def in_engine(frame: Any, job: Job, names: list[Any]) -> tuple[Scorecard, Any]:
     sums, rows = Sums(options, job.nan_policy), np.flatnonzero(sure)
     if len(rows):
         parts = [table[f"k{place}"].take(rows) for place in range(len(keys))]
-        cells = Cells(options, parts[: len(options.by)], parts[-1].to_numpy() if periods else None)
+        starts = None
+        if periods and options.time:
+            time_kind = TIME_KINDS.get(kind[options.time], INSTANT)
+            starts = job.clock.instants(parts[-1].to_numpy(), time_kind, options.time)
+        cells = Cells(options, parts[: len(options.by)], starts)
         codes = np.zeros(len(rows), int) if cells.codes is None else cells.codes
         sums.absorb(cells.keys, [array[rows].regrouped(codes, len(cells.keys)) for array in states])
     if sure.all() or not sure.any():

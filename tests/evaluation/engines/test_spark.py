@@ -3,6 +3,8 @@ import shutil
 import sys
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from hostile_log import LOG, OPTIONS, assert_scored
 from pyspark import TaskContext
@@ -80,3 +82,27 @@ def test_ordinary_sums_stay_in_the_engine_and_keep_their_digits(frame):
     assert (doubtful, found["period"][0].day) == (None, 31)
     for name in ("r2", "mse", "mae", "bias", "pearson_r"):
         assert found[name][0] == pytest.approx(getattr(want, name), rel=1e-14)
+
+
+@pytest.mark.parametrize("metrics", ["mae", "mape"], ids=["in the engine", "on the workers"])
+def test_a_time_without_a_zone_does_not_go_by_the_sessions_clock(frame, metrics):
+    times = pd.date_range("2024-03-10", periods=12, freq="30min").as_unit("us")
+    table = pa.table({"t": times, "y": np.arange(12) + 1.0, "p": np.arange(12) * 1.5})
+    spark = frame.sparkSession
+    rows = spark.createDataFrame(table, "t timestamp_ntz, y double, p double")
+    options = {"time": "t", "every": "1h", "metrics": metrics}
+    spark.conf.set("spark.sql.session.timeZone", "America/New_York")
+    try:
+        for zone in ({}, {"tz": "Asia/Kolkata", "naive_times": "local"}):
+            ours, arrows = (sr.evaluate(t, "y", "p", **options | zone) for t in (rows, table))
+            assert ours.to_columns()["period"] == arrows.to_columns()["period"]
+            assert list(ours.to_columns()["n"]) == [2] * 6
+        with pytest.raises(ValueError, match="naive_times"):
+            sr.evaluate(rows, "y", "p", **options, tz="Asia/Kolkata")
+    finally:
+        spark.conf.unset("spark.sql.session.timeZone")
+
+
+def test_a_streaming_frame_says_what_to_pass_instead(frame):
+    with pytest.raises(TypeError, match="foreachBatch"):
+        sr.evaluate(frame.sparkSession.readStream.format("rate").load(), "value", "value")

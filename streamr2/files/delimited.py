@@ -171,25 +171,27 @@ class Delimited(Format):
         )
         may_span_lines = len(table) + len(misfits) < block.lines and self._quote != "none"
         if may_span_lines and not self._request.quote and b'"' in block.data:
-            self._check_quotes_hide_no_rows(block)
+            self._check_quotes_hide_no_rows(block, len(table))
         misfits = [row for row in misfits if not self._is_blank(row.text)]
         for row in misfits:
             self._check_is_comment(block, row)
         self._pass_over(block.first_line, [row.text for row in misfits])
         return table.columns  # type: ignore[no-any-return]
 
-    def _check_quotes_hide_no_rows(self, block: Block) -> None:
+    def _check_quotes_hide_no_rows(self, block: Block, rows: int) -> None:
         """A record with several lines that are rows by themselves may lie between stray quotes."""
-        data, width = block.data, len(self.names)
+        data, width, gap = block.data, len(self.names), self._separator.encode()
+        if data.count(gap) < (rows + 1) * (width - 1):
+            return  # the rows that were read account for its separators
         for field in self._quoted_field.finditer(data):
-            if b"\n" not in field[0]:
-                continue
+            if b"\n" not in field[0] or field[0].count(gap) < width - 1:
+                continue  # it has too few separators to make a second row
             start, end = data.rfind(b"\n", 0, field.start()) + 1, data.find(b"\n", field.end())
             without_quotes = data[start : field.start()] + field[0][1:-1] + data[field.end() : end]
             lines = without_quotes.decode(errors="replace").splitlines()
             fields = (split(line, self._separator) for line in lines if not line.count('"') % 2)
-            rows = (row for row in fields if is_row(row, width, self._scored, self._request))
-            if len(list(islice(rows, 2))) == 2:
+            hidden = (row for row in fields if is_row(row, width, self._scored, self._request))
+            if len(list(islice(hidden, 2))) == 2:
                 first = block.first_line + count_lines(data[:start])
                 raise ValueError(
                     f"lines {first} to {first + len(lines) - 1} could be rows, but lie between "

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -33,11 +34,10 @@ class Fit(NamedTuple):
 
 
 def find_header(text: str, request: Request, wanted: list[str]) -> Header:
-    lines = list(islice(LINE.finditer(text), HEAD_LINES))
-    if not text.strip():
+    if not text or text.isspace():
         raise ValueError("the file is empty")
     if not request.has_header or all(map(str.isdecimal, request.numbers)):
-        header = _above_the_numbers(lines, request)
+        header = _above_the_numbers(text, request)
         if not request.has_header:
             return header._replace(
                 names=[str(place + 1) for place in range(len(header.names))],
@@ -45,7 +45,7 @@ def find_header(text: str, request: Request, wanted: list[str]) -> Header:
             )
         if repeats_a_name(header.names) and not all(matches(n, header.names) for n in wanted):
             return header
-    header = _with_the_names(text, lines, request, wanted)
+    header = _with_the_names(text, request, wanted)
     places = [place for name in request.numbers for place in places_of(name, header.names)]
     for number, line in enumerate(header.titles, 1):
         if is_row(split(line, header.separator), len(header.names), places, request):
@@ -57,12 +57,18 @@ def find_header(text: str, request: Request, wanted: list[str]) -> Header:
     return _with_unnamed_column(header, text)
 
 
-def fields_at(text: str, start: int, separator: str) -> tuple[list[str], int]:
-    """Give the fields of the record that starts there, with their quotes; and where it ends."""
+@cache
+def _field_pattern(separator: str) -> re.Pattern[str]:
+    """Match a field, and then the separator or line end that follows it."""
     gap = r"[ \t]+" if separator == " " else re.escape(separator)
     bare = r"[^ \t\r\n]*" if separator == " " else rf"[^{gap}\r\n]*"
     quoted = rf'"[^"]*+(?:""[^"]*+)*+"(?= *(?:{gap}|[\r\n]|\Z))'
-    field = re.compile(rf" *({quoted}|{bare}) *?({gap}|\r\n?|\n|\Z)")
+    return re.compile(rf" *({quoted}|{bare}) *?({gap}|\r\n?|\n|\Z)")
+
+
+def fields_at(text: str, start: int, separator: str) -> tuple[list[str], int]:
+    """Give the fields of the record that starts there, with their quotes; and where it ends."""
+    field = _field_pattern(separator)
     fields = []
     while found := field.match(text, start):
         start = found.end()
@@ -78,6 +84,8 @@ def unquoted(field: str) -> str:
 
 
 def split(line: str, separator: str) -> list[str]:
+    if separator != " " and '"' not in line:
+        return line.rstrip("\r\n").split(separator)
     return list(map(unquoted, fields_at(line, 0, separator)[0]))
 
 
@@ -89,14 +97,16 @@ def is_row(fields: list[str], width: int, places: list[int], request: Request) -
     return bool(values) and all(map(is_number, values))
 
 
-def _with_the_names(
-    text: str, lines: list[re.Match[str]], request: Request, wanted: list[str]
-) -> Header:
+def _first_lines(text: str) -> Iterator[re.Match[str]]:
+    return islice(LINE.finditer(text), HEAD_LINES)
+
+
+def _with_the_names(text: str, request: Request, wanted: list[str]) -> Header:
     """Choose the first line and separator that give the most of the wanted names."""
     # Splitting is slow, so after the first line, only those with a wanted word are tried.
     words = {word for name in wanted for word in folded(name).split('"')[0].split()[:1]}
     best, header = Fit(-1, False, False, False), Header(",", [], [], 0)
-    for number, line in enumerate(lines):
+    for line in _first_lines(text):
         is_worth_trying = not header.names or any(map(folded(line[0]).__contains__, words))
         if not (line[0].strip() and is_worth_trying):
             continue
@@ -112,16 +122,17 @@ def _with_the_names(
                 next_line_fits=len(fields_at(text, end, separator)[0]) - len(names) in (0, 1),
             )
             if fit > best:
-                best, header = fit, Header(separator, names, [n[0] for n in lines[:number]], end)
+                titles = LINE.findall(text, 0, line.start())
+                best, header = fit, Header(separator, names, titles, end)
         if best.names_found == len(wanted) and best.is_no_comment and best.next_line_fits:
             break
     return header
 
 
-def _above_the_numbers(lines: list[re.Match[str]], request: Request) -> Header:
+def _above_the_numbers(text: str, request: Request) -> Header:
     """Find the header of columns that go by number. Its names are numbers if there is none."""
     places = [int(name) - 1 for name in request.numbers if name.isdecimal() and int(name)]
-    lines = [line for line in lines if line[0].strip()]
+    lines = [line for line in _first_lines(text) if line[0].strip()]
 
     def splits() -> Iterator[tuple[str, list[str]]]:
         for separator in request.separator or SEPARATORS_OF_NUMBERS:
@@ -150,8 +161,11 @@ def _with_unnamed_column(header: Header, text: str) -> Header:
     end = header.end
     while len(rows) < SAMPLE_ROWS and end < len(text):
         fields, end = fields_at(text, end, header.separator)
-        rows += [fields] if len(fields) > 1 else []
-    if {len(row) for row in rows} != {len(header.names) + 1}:
+        if len(fields) == len(header.names) + 1:
+            rows.append(fields)
+        elif len(fields) > 1:
+            return header
+    if not rows:
         return header
     firsts = [row[0] for row in rows]
     are_quoted = all(first.startswith('"') for first in firsts)

@@ -129,10 +129,14 @@ class Values:
     def records(self) -> Iterator[Record]:
         """Give the objects of one array, or else objects that follow one another."""
         in_array = self._skip("[")
-        while self._next_character() not in ("", "]"):
+        gap = re.compile(r"\s*,\s*(?=\{)" if in_array else r"\s*(?=\{)")
+        has_more = self._next_character() not in ("", "]")
+        while has_more:
             yield _object(self._value(DECODER, LONGEST_RECORD))
-            if in_array and not self._skip(","):
-                break
+            if found := gap.match(self._text, self._place):  # as it is, except at a chunk's end
+                self._place = found.end()
+            else:
+                has_more = (not in_array or self._skip(",")) and bool(self._next_character())
         if (in_array and not self._skip("]")) or self._next_character():
             raise self._malformed(self._place)
 
@@ -161,7 +165,6 @@ class Values:
         return is_next
 
     def _value(self, decoder: json.JSONDecoder, limit: int) -> Any:
-        self._next_character()
         while True:
             try:
                 value, end = decoder.raw_decode(self._text, self._place)

@@ -38,8 +38,20 @@ def is_text(column: Any) -> bool:
 def present(column: Any, markers: tuple[str, ...]) -> Any:
     """The text less outer spaces, and null where it is missing."""
     text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    words = pa.array([*MISSING, *(marker.strip().lower() for marker in markers)])
-    return pc.if_else(pc.is_in(pc.utf8_lower(text), words), pa.scalar(None, pa.string()), text)
+    words = _missing_words(markers)
+    shortest = pc.min(pc.binary_length(text)).as_py() or 0
+    if shortest > max(len(word.encode()) for word in words):  # as in most columns of times
+        return text
+    is_marked = pc.is_in(pc.utf8_lower(text), pa.array(words, pa.string()))
+    return pc.if_else(is_marked, pa.scalar(None, pa.string()), text)
+
+
+def is_missing(text: str, markers: tuple[str, ...]) -> bool:
+    return text.strip().lower() in _missing_words(markers)
+
+
+def _missing_words(markers: tuple[str, ...]) -> list[str]:
+    return [*MISSING, *(marker.strip().lower() for marker in markers)]
 
 
 def anywhere(text: Any, pattern: str) -> bool:
@@ -49,15 +61,16 @@ def anywhere(text: Any, pattern: str) -> bool:
 def styles_shown(text: Any) -> set[Style]:
     """The styles that the values prove. One such as 1,234 proves none."""
     styles = set()
+    has = {mark: pc.any(pc.match_substring(text, mark)).as_py() for mark in OTHER}
     for mark, other in OTHER.items():
-        if anywhere(
-            text, rf"^[+−-]?\d{{1,3}}(([{other}]\d{{3}})+[{mark}]\d*|([{other}]\d{{3}}){{2,}})%?$"
-        ):
+        # Thousands show in 1,234.5 and in 1,234,567.
+        thousands = rf"^[+−-]?\d{{1,3}}(([{other}]\d{{3}})+[{mark}]\d*|([{other}]\d{{3}}){{2,}})%?$"
+        # A mark is decimal after four digits or a lone 0, or before any but three digits.
+        after_it = rf"\d{{4}}[{mark}]\d*|(^|\D)0?[{mark}]\d+"
+        before_it = rf"\d[{mark}](\d{{0,2}}|\d{{4,}}|\d+[eE].*)"
+        if has[other] and anywhere(text, thousands):
             styles.add(Style(mark, grouped=True))
-        elif anywhere(
-            text,
-            rf"^[^.,]*(\d{{4}}[{mark}]\d*|(^|\D)0?[{mark}]\d+|\d[{mark}](\d{{0,2}}|\d{{4,}}|\d+[eE].*))([%)\]].*)?$",
-        ):
+        elif has[mark] and anywhere(text, rf"^[^.,]*({after_it}|{before_it})([%)\]].*)?$"):
             styles.add(Style(mark))
     return styles
 
@@ -81,12 +94,10 @@ def number(text: str, style: Style | None, percent: bool = False) -> float:
 
 def is_number(text: str) -> bool:
     """Whether it is a number in any style."""
+    if not any(map(str.isdigit, text)):
+        return False
     text, styles = text.strip(), (Style(mark, grouped=True) for mark in OTHER)
     return any(math.isfinite(number(text, style, text.endswith("%"))) for style in styles)
-
-
-def is_missing(text: str, markers: tuple[str, ...]) -> bool:
-    return text.strip().lower() in (*MISSING, *(marker.strip().lower() for marker in markers))
 
 
 def from_text(text: Any, style: Style | None, percent: bool) -> Floats:

@@ -186,15 +186,15 @@ def _read_written(text: Any, order: str | None) -> Times:
 
 def _read_iso(text: Any) -> Times | None:
     """Let Arrow read the column, if all of it is ISO 8601."""
-    shortest, longest = (size or 0 for size in _least_and_most(pc.binary_length(text)))
-    if len("2024-01-31") < shortest < len("2024-01-31 12:00"):
-        return None  # it has been cut off, and Arrow would take what is left for the hour
     # Nanoseconds come last, since older Arrow wraps them around outside the years 1677 to 2262.
     for unit, zone in product(("us", "ns"), (None, "UTC")):
-        if unit == "ns" and not all("1678" < end < "2262" for end in _least_and_most(text)):
-            break
         with suppress(pa.ArrowInvalid):
             text[:1].cast(pa.timestamp(unit, zone))  # so that another spelling fails at once
+            shortest, longest = (size or 0 for size in _least_and_most(pc.binary_length(text)))
+            if len("2024-01-31") < shortest < len("2024-01-31 12:00"):
+                return None  # it has been cut off, and Arrow would take what is left for the hour
+            if unit == "ns" and not all("1678" < end < "2262" for end in _least_and_most(text)):
+                return None
             kind = INSTANT if zone else NAIVE if longest > len("2024-01-31") else DATE
             return Times(_typed(text.cast(pa.timestamp(unit, zone))).seconds, kind)
     return None
@@ -259,6 +259,7 @@ def _clock(text: str) -> tuple[Times, tzinfo | None]:
     return NO_TIME, None
 
 
+@lru_cache(maxsize=1 << 17)
 def _clock_without_date(text: str) -> Times:
     clock, zone = _clock(text)
     return NO_TIME if zone else clock

@@ -30,7 +30,7 @@ class Span(NamedTuple):
     @classmethod
     def of(cls, columns: list[Floats]) -> "Span":
         sums, counts = np.array([column.sum() for column in columns]), list(map(len, columns))
-        if not np.isfinite(sums).all():
+        if not math.isfinite(sums.sum()):
             columns = [column[np.isfinite(column)] for column in columns]
             sums, counts = np.array([column.sum() for column in columns]), list(map(len, columns))
         sizes = abs(columns[0])
@@ -43,7 +43,7 @@ class Span(NamedTuple):
 
 class Suspect(NamedTuple):
     number: int  # from 1
-    values: list[Floats]  # one in each column
+    values: Floats  # by column
     up_to_it: Span  # with the row itself
 
 
@@ -52,7 +52,7 @@ class TotalsCheck:
 
     def __init__(self, names: list[str]) -> None:
         self._names, self._rows = names, 0
-        self._whole = Span.of([np.zeros(0) for _ in names])
+        self._whole = Span(np.zeros(len(names)), np.zeros(len(names)), 0, 0)
         self._suspects: dict[str, Suspect] = {}
 
     @np.errstate(all="ignore")
@@ -62,9 +62,10 @@ class TotalsCheck:
         self._whole = before.plus(block)
 
         def suspect(row: int) -> Suspect:
-            below = Span.of([column[row + 1 :] for column in columns])
-            values = [column[row : row + 1].copy() for column in columns]
-            return Suspect(self._rows + row + 1, values, self._whole.plus(below, -1))
+            values, up_to_it = np.array([column[row] for column in columns]), self._whole
+            if row + 1 < len(columns[0]):
+                up_to_it = before.plus(Span.of([column[: row + 1] for column in columns]))
+            return Suspect(self._rows + row + 1, values, up_to_it)
 
         if block.counts[0]:
             sizes, last = abs(columns[0]), len(columns[0]) - 1
@@ -73,17 +74,17 @@ class TotalsCheck:
                 sizes, last = np.where(present, sizes, -1), last - int(present[::-1].argmax())
             self._suspects["last"] = suspect(last)
             largest, row = self._suspects.get("largest"), int(sizes.argmax())
-            if not largest or sizes[row] > abs(largest.values[0][0]):
+            if not largest or sizes[row] > abs(largest.values[0]):
                 self._suspects["largest"] = suspect(row)
         self._rows += len(columns[0])
 
     @np.errstate(all="ignore")
     def finish(self) -> None:
         """Raise if a row sums up the others."""
-        for number, values, up_to_it in self._suspects.values():
-            row, above = np.concatenate(values), up_to_it.plus(Span.of(values), -1)
+        for number, row, up_to_it in self._suspects.values():
+            above = up_to_it.plus(Span.of(list(row[:, None])), -1)
             below = self._whole.plus(up_to_it, -1)
-            largest = np.concatenate(self._suspects["largest"].values)
+            largest = self._suspects["largest"].values
             findings = {
                 "total of the rows above": _is_total(row, above, below),
                 "total of the rows below": _is_total(row, below, above),
@@ -106,6 +107,8 @@ def _is_total(row: Floats, others: Span, other_side: Span, times_counted: int = 
     if others.terms < FEWEST_TERMS * times_counted:
         return False
     totals = others.sums / times_counted
+    if not abs(row[0] - totals[0]) <= MOST_ROUNDING * abs(row[0]):
+        return False
     # A spreadsheet sums the exact values, but saves each of them rounded as it is shown.
     rounding = np.minimum(_last_digits(row), 1) * others.counts / 2
     agrees = abs(row - totals) <= np.minimum(rounding + 1e-9 * abs(row), MOST_ROUNDING * abs(row))
@@ -120,6 +123,8 @@ def _is_total(row: Floats, others: Span, other_side: Span, times_counted: int = 
 
 def _is_mean(row: Floats, others: Span, largest: Floats) -> bool:
     means = others.sums / others.counts
+    if not abs(row[0] - means[0]) <= MOST_ROUNDING * abs(row[0]):
+        return False
     spread = np.minimum(abs(means), abs(largest - means))
     agrees = abs(row - means) <= _last_digits(row) + 1e-9 * spread
     return bool(others.terms >= FEWEST_TERMS and agrees[0] and _chance(row, means, spread) < RARE)

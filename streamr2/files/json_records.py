@@ -40,7 +40,7 @@ def open_json(
         return chain([next(whole)[offset:]], whole)
 
     form = JSONRecords(comments=len(re.findall(rb"(?:#|//).*", start["comments"])))
-    first_line = start.string[offset:].partition(b"\n")[0].rstrip()
+    first_line = start.string[offset:].partition(b"\n")[0].partition(b"\r")[0].rstrip()
     is_object = first_line.startswith(b"{")
     if is_object and (only := Values(chunks()).only_object()) is not None:
         form.look_through(lambda: _in_blocks(_records_of_object(only, wanted)), wanted)
@@ -76,7 +76,7 @@ class JSONRecords(Format):
             yield from block
             return
         comments = 0
-        for number, line in enumerate(block.data.decode().split("\n"), block.first_line):
+        for number, line in enumerate(map(bytes.decode, block.data.splitlines()), block.first_line):
             if line.lstrip().startswith(("#", "//")):
                 self._comments[block.first_line] = comments = comments + 1
             elif line.strip():

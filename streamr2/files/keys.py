@@ -56,11 +56,16 @@ def _is_temporal(column: Any) -> bool:
 
 
 def _tidied(column: Any) -> Any:
-    """Give text less its outer spaces, with one spelling of each accent, and null if empty."""
+    """Give text without its outer spaces, and null if it is empty."""
     text = pc.utf8_trim_whitespace(column.cast(pa.string()))
     if pc.all(pc.string_is_ascii(text)).as_py() is False:
-        text = _each_distinct(text, lambda key: unicodedata.normalize("NFC", key), pa.string())
+        text = _each_distinct(text, _one_spelling, pa.string())
     return pc.if_else(pc.equal(text, ""), pa.scalar(None, pa.string()), text)
+
+
+def _one_spelling(text: str) -> str:
+    """Accents and spaces each have several encodings that look the same."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\u202f", " ")
 
 
 def _each_distinct(column: Any, convert: Callable[[Any], Any], kind: Any) -> Any:

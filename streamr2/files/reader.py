@@ -62,7 +62,7 @@ class Reader:
             return
         with blamed_on(source):
             file, count = self._open(source), 0
-            may_have_totals = file.format.has_lines and not self._request.keep_totals
+            may_have_totals = not (file.format.is_typed or self._request.keep_totals)
             totals = TotalsCheck(self._request.numbers) if may_have_totals else None
             blocks = file.format.blocks(file.places)
             first = ((block, None) for block in islice(blocks, 1))  # the others depend on it

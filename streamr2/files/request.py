@@ -64,7 +64,7 @@ class Format:
 
     names: list[str]
     is_typed = False  # whether the file records its columns' types, so that text is meant as text
-    has_lines = False  # whether it is laid out by people, with titles, totals and footers
+    has_lines = False  # whether --comment and --skip-footer apply
     point_is_decimal = True  # otherwise 1.234 among whole numbers may mean 1234
     advice = ""  # what to try if a column is not found
 

@@ -46,6 +46,7 @@ FORMS = {
     "true minus": CLEAN.replace("-", "−"),
     "gzip": gzip.compress(CLEAN.encode()),
     "JSON Lines": LINES,
+    "JSON Lines with old line ends": LINES.replace("\n", "\r"),
     "JSON Lines, gzipped": gzip.compress(LINES.encode()),
     "JSON array": json.dumps([{"Y": str(y), "p": p} for y, p in zip(Y, P, strict=True)], indent=1),
 }

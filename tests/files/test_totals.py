@@ -53,10 +53,11 @@ def test_the_summaries_that_people_add_to_a_real_log(cli, monkeypatch, layout, d
     assert "--keep-totals" in cli.refusal("log", "--by", "k")
 
 
-def test_a_total_in_a_workbook_or_beside_a_second_file(cli):
+def test_a_total_in_other_formats_or_beside_a_second_file(cli):
     log = pd.concat([LOG[:50], summary(LOG[:50])], ignore_index=True)
     log.to_excel("log.xlsx")
     assert "row 51" in cli.refusal("log.xlsx")
+    assert "row 51" in cli.refusal(cli.write("log", log.to_json()))
     log[["p"]].to_csv("log")
     log[["y"]].to_csv("actuals")
     assert "row 51" in cli.refusal("log", "--actuals", "actuals", "--on", "")

@@ -273,6 +273,11 @@ def test_fail_under_fails_when_predictions_are_missing(cli, unpredicted, status)
     assert result.exit_code == status
 
 
+def test_a_no_break_space_is_a_space(cli):
+    cli.write("log", "k,y,p\nSt Paul,1,2\nSt\xa0Paul,1,2\n")
+    assert [(r["group"], r["n"]) for r in cli.records("log", "--by", "k")] == [("St Paul", 2)]
+
+
 def test_one_accent_is_one_group_and_letter_case_gets_a_note(cli):
     cli.write("log", "k,y,p\n\u00e9,1,2\ne\u0301,1,2\nOslo,1,2\nOSLO,1,2\n")
     assert sorted(record["n"] for record in cli.records("log", "--by", "k")) == [1, 1, 2]

@@ -72,7 +72,7 @@ def file_options(
         list[str] | None, Option(metavar="TEXT", help="Pass over the lines that start with this.")
     ] = None,
     skip_footer: Annotated[
-        int, Option(min=0, metavar="N", help="Pass over each file's last N lines that have text.")
+        int, Option(min=0, metavar="N", help="Pass over each log's last N lines that have text.")
     ] = 0,
     keep_totals: Annotated[
         bool, Option("--keep-totals", help="Score a row even if it is the total of the others.")

@@ -39,8 +39,20 @@ Every = Annotated[
     str | None, Option(metavar="1d", help="Score each period: 5m, 1h, 7d... or 1w, 1mo, 1q, 1y.")
 ]
 Plot = Annotated[Path | None, Option(metavar="OUT.png", help="Draw a figure, as PNG or SVG.")]
+
+
+def _a_number(value: float | None) -> float | None:
+    check_usage((value != value, "--fail-under must be a number"))
+    return value
+
+
 FailUnder = Annotated[
-    float | None, Option(metavar="R2", help="Exit 1 if a model's overall R² is lower or undefined.")
+    float | None,
+    Option(
+        callback=_a_number,
+        metavar="R2",
+        help="Exit 1 if a model's overall R² is lower or undefined.",
+    ),
 ]
 
 

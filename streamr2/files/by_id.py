@@ -78,16 +78,18 @@ def _first_places(ids: Any) -> Integers:
     return pc.index_in(ids, ids).to_numpy()  # type: ignore[no-any-return]
 
 
-def _as_days(ids: Any) -> Any:
-    """One file may hold a day as a date, and the other as a time at midnight."""
-    if not pc.any(pc.match_substring(ids, ":00")).as_py():
+def _one_spelling_of_times(ids: Any) -> Any:
+    """Programs write one time in many ways, and one file may hold a day as a time at midnight."""
+    if not pc.any(pc.match_substring(ids, ":")).as_py():
         return ids
-    ids = pc.replace_substring_regex(ids, r"(\d{4}-\d\d-\d\d)T(\d\d:)", r"\1 \2")
-    return pc.replace_substring_regex(ids, rf" 00:00(:00)?({ID_GAP}|$)", r"\2")
+    day, end = r"(\d{4}-\d\d-\d\d)", f"({ID_GAP}|$)"
+    needless = r"(?::00(?:\.0+)?|(:\d\d)(?:\.0+)?)?(?:Z|\+00(?::?00)?)?"
+    ids = pc.replace_substring_regex(ids, rf"{day}[T ](\d\d:\d\d){needless}{end}", r"\1 \2\3\4")
+    return pc.replace_substring_regex(ids, f"{day} 00:00{end}", r"\1\2")
 
 
 def with_actuals(
-    log: Iterable[tuple[int, Rows]], actuals: Iterable[Rows], id_name: str
+    log: Iterable[tuple[int, Rows]], actuals: Iterable[Rows], id_name: str, notes: list[str]
 ) -> Generator[tuple[int, Rows, Floats]]:
     """Give each batch of the log, with its file's number, and its actual values or NaN."""
     with TemporaryFile() as file:
@@ -95,7 +97,7 @@ def with_actuals(
         partitions = held_actuals.hold(actuals)
         for rows in held_actuals.read(0):
             (y_true,) = rows.numbers.values()
-            known.partition(_as_days(rows.ids), partitions, {"y": y_true})
+            known.partition(_one_spelling_of_times(rows.ids), partitions, {"y": y_true})
         by_file = (
             (number, rows)
             for number, batches in groupby(log, itemgetter(0))
@@ -103,7 +105,7 @@ def with_actuals(
         )
         for batch, (number, rows) in enumerate(by_file):
             held_log.put(0, (number, rows))
-            asked.partition(_as_days(rows.ids), partitions, _origins(batch, rows))
+            asked.partition(_one_spelling_of_times(rows.ids), partitions, _origins(batch, rows))
 
         for partition in range(partitions):
             if not (pieces := list(known.read(partition))):
@@ -118,11 +120,17 @@ def with_actuals(
                 y_true = table["y"].take(pc.index_in(piece["id"], table["id"])).fill_null(np.nan)
                 found.spread(piece["batch"].to_numpy(), {"row": piece["row"], "y": y_true})
 
+        has_match = False
         for batch, (number, rows) in enumerate(held_log.read(0)):
             y_true = np.full(rows.size, np.nan)
             for piece in found.read(batch):
                 y_true[np.asarray(piece["row"])] = piece["y"]
+            has_match = has_match or not np.isnan(y_true).all()
             yield number, rows, y_true
+        if not has_match:
+            notes.append(
+                f"no {id_name} of the log has a value in --actuals; are they written alike?"
+            )
 
 
 def with_repeats(

@@ -22,6 +22,7 @@ from streamr2.inputs.columns import Mask
 LONGEST_RECORD = 64 << 20
 QUOTED = rb'"[^"]*(?:""[^"]*)*"'
 SAY_HOW_TO_QUOTE = "pass --quote none if quotes are only text, or else double or backslash"
+EDGE_BYTES = 1000
 SPACE, NEWLINE = b" \n"
 
 
@@ -139,6 +140,7 @@ class Delimited(Format):
         line, rest = self._first_line, b""
         for data, is_last in chain([self._head], self._pieces):
             data = rest + self._tidied(data, is_last)
+            self._tail = data[-EDGE_BYTES:]
             rest = self._unfinished(data)
             whole = data[: len(data) - len(rest)]
             yield Block(whole, line, lines := count_lines(whole))
@@ -216,6 +218,9 @@ class Delimited(Format):
         columns = self.parse(block, list(range(len(self.names))), {})
         blanks = [pc.equal(pc.utf8_trim_whitespace(column), "").to_numpy() for column in columns]
         return np.all(blanks, axis=0)  # type: ignore[no-any-return]
+
+    def edge_text(self, at_top: bool) -> str:
+        return (self._head[0][:EDGE_BYTES] if at_top else self._tail).decode(errors="replace")
 
     def note(self) -> str:
         if not self._passed_over:

@@ -200,6 +200,8 @@ class FileReader:
         is_header = folded(value) == folded(name)
         if is_header:
             cause = "the header stands here again; give the files one by one"
+        elif fault.is_time and " 24:00" in value and not request.time_format:
+            cause = f"{value[:60]!r} has the hour 24; number the hours of a day from 0 to 23"
         elif fault.is_time:
             cause = (
                 f"{value[:60]!r} is not a time like the column's others, or with one meaning; "

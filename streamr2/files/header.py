@@ -130,7 +130,7 @@ def _with_the_names(text: str, request: Request, wanted: list[str]) -> Header:
 
 
 def _above_the_numbers(text: str, request: Request) -> Header:
-    """Find the header of columns that go by number. Its names are numbers if there is none."""
+    """Find where columns that go by number begin. Only a line that repeats a name is a header."""
     places = [int(name) - 1 for name in request.numbers if name.isdecimal() and int(name)]
     lines = [line for line in _first_lines(text) if line[0].strip()]
 
@@ -148,10 +148,11 @@ def _above_the_numbers(text: str, request: Request) -> Header:
             numbered = [str(place + 1) for place in range(len(row))]
             header = header or Header(separator, numbered, titles, line.start())
             values = [fields[place] for place in places if place < len(fields)]
-            if any(map(is_number, values)):
+            if any(fields[1:]):  # a spreadsheet pads a title with separators
+                is_text = not any(is_number(v) or is_missing(v, request.missing) for v in values)
+                if is_text and repeats_a_name(fields) and "inf" not in values:
+                    return Header(separator, fields, titles, line.end())
                 return header
-            if not all(is_missing(value, request.missing) for value in values):
-                header = Header(separator, fields, titles, line.end())
     return Header(separator, [str(place + 1) for place in range(len(row))], [], 0)
 
 

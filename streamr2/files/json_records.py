@@ -190,28 +190,27 @@ class Values:
 def _records_of_object(table: Record, wanted: list[str]) -> Iterator[Record]:
     """One object holds columns, or records by id, or is one record. Ids form the unnamed column."""
     named = [name for name in wanted if name]
-    columns = {name: value for name, value in table.items() if isinstance(value, dict | list)}
-    if _has_all(list(columns), named):
-        chosen = {[*columns][place] for name in named for place in matches(name, columns)}
-        if len({type(columns[name]) for name in chosen}) > 1:
+    chosen = {name: table[name] for name in table if any(matches(n, [name]) for n in named)}
+    columns = [value for value in chosen.values() if isinstance(value, dict | list)]
+    if columns and _has_all(list(chosen), named):
+        if len(set(map(type, columns))) > 1:
             raise ValueError("some of its columns are JSON lists, and some are objects")
-        if len({len(columns[name]) for name in chosen if type(columns[name]) is list}) > 1:
+        if len({len(column) for column in columns if type(column) is list}) > 1:
             raise ValueError("its columns are JSON lists of unequal lengths")
+        constants = {name: v for name, v in chosen.items() if not isinstance(v, dict | list)}
         cells = {
             name: dict(enumerate(column)) if isinstance(column, list) else column
-            for name, column in columns.items()
-            if name in chosen
+            for name, column in chosen.items()
+            if name not in constants
         }
         for label in dict.fromkeys(chain(*cells.values())):
-            yield {"": label} | {name: column.get(label) for name, column in cells.items()}
-    elif any(matches(name, columns) for name in named):  # so that the error lists its columns
-        yield dict.fromkeys(columns)
-    elif _has_all(list(map(".".join, _paths(table))), named) or set(map(type, table.values())) != {
-        dict
-    }:
+            yield {"": label} | constants | {n: column.get(label) for n, column in cells.items()}
+    elif _has_all(list(map(".".join, _paths(table))), named):
         yield table
-    else:
+    elif not columns and set(map(type, table.values())) == {dict}:
         yield from ({"": label} | record for label, record in table.items())
+    else:
+        yield dict.fromkeys(table)  # so that the error lists its columns
 
 
 def _has_all(names: list[str], wanted: list[str]) -> bool:

@@ -44,11 +44,19 @@ def as_ids(columns: list[Any], is_typed: bool) -> Any:
             _tidied(_each_distinct(part, _text, pa.string()) if _is_temporal(part) else part)
             for part in parts
         ]
+    parts = list(map(_without_point_zero, parts))
     return pc.binary_join_element_wise(*parts, ID_GAP) if len(parts) > 1 else parts[0]
 
 
 def id_shown(text: str) -> str:
     return ", ".join(f"{part!r:.60}" for part in text.split(ID_GAP))
+
+
+def _without_point_zero(ids: Any) -> Any:
+    """pandas writes the id 7 as 7.0 if its column has a gap."""
+    if not pc.any(pc.ends_with(ids, ".0")).as_py():
+        return ids
+    return pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")
 
 
 def _is_temporal(column: Any) -> bool:

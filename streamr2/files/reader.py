@@ -63,14 +63,14 @@ class Reader:
         with blamed_on(source):
             file, count = self._open(source), 0
             may_have_totals = not (file.format.is_typed or self._request.keep_totals)
-            totals = TotalsCheck(self._request.numbers) if may_have_totals else None
+            totals = TotalsCheck(self._request, file.format) if may_have_totals else None
             blocks = file.format.blocks(file.places)
             first = ((block, None) for block in islice(blocks, 1))  # the others depend on it
             for block, quick in chain(first, in_order(file.quickly, blocks)):
                 rows = quick or file.carefully(block, count)
                 count += rows.size
                 if totals:
-                    totals.add(rows.numbers)
+                    totals.add(rows)
                 yield rows
             if totals:
                 totals.finish()

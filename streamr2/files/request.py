@@ -11,7 +11,7 @@ from streamr2.inputs.zones import Clock
 
 MOST_NAMED = 12  # columns in a message
 NOT_A_ROW = (
-    "pass --comment with the text that it starts with, or --skip-footer N for the last lines"
+    "pass --comment with the text that it starts with, or --skip-footer N for each log's last lines"
 )
 
 
@@ -83,6 +83,10 @@ class Format:
     def blank_rows(self, block: Any) -> Mask:
         """Say which rows of the block hold nothing but separators."""
         return np.zeros(1, bool)
+
+    def edge_text(self, at_top: bool) -> str:
+        """Give the text of the first rows or the last, once all the blocks have been read."""
+        return ""
 
     def note(self) -> str:
         """Describe the lines that were passed over, if any."""

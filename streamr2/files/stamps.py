@@ -61,7 +61,10 @@ def time_column(columns: list[Any], request: Request) -> Any:
     )
     if not request.time_format:
         day = pc.replace_substring_regex(day, r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
-        rest[0] = pc.replace_substring_regex(rest[0], r"(?i)^(\d\d?)( ?[ap]m)?$", r"\1:00\2")
+        clock = pc.replace_substring_regex(rest[0], r"(?i)^(\d\d?)( ?[ap]m)?$", r"\1:00\2")
+        clock = pc.replace_substring_regex(clock, f"^{TIGHT_SPAN}", r"\1:\2")
+        # After a month, a number is no hour.
+        rest[0] = pc.if_else(pc.match_substring_regex(day, r"\w\W+\w+\W+\w"), clock, rest[0])
     return pc.binary_join_element_wise(day, *rest, " ")
 
 
@@ -124,11 +127,12 @@ def _epoch_reading(numbers: list[float], example: str) -> Reading:
 
 
 def _are_tight_spans(sample: list[str]) -> bool:
-    """01:00-02:00 could end in an offset, but no zone's offset keeps pace with its clock."""
+    """01:00-02:00 could end in an offset, but none keeps pace with its clock or passes -12:00."""
     found = [re.search(r"(?<![:\d])" + TIGHT_SPAN, text) for text in sample]
     clocks = {tuple(map(int, one.groups())) for one in found if one}
     lengths = {((h2 - h1) * HOUR + (m2 - m1) * 60) % DAY for h1, m1, h2, m2 in clocks}
-    return all(found) and len(clocks) > 1 and len(lengths) == 1
+    keeps_pace = len(clocks) > 1 and len(lengths) == 1
+    return all(found) and (keeps_pace or any(h2 > 12 for _, _, h2, _ in clocks))
 
 
 def _read_epoch(column: Any, unit: float, least: float) -> Times:
@@ -150,6 +154,9 @@ def check_format(form: str) -> None:
 
 
 def _by_format(form: str, text: str) -> Times:
+    if re.search("%[UVW]", form) and not re.search("%[aAuwdj]", form):
+        # strptime ignores a week that has no day, so give it its first.
+        form, text = f"{form} %w", f"{text} {0 if '%U' in form else 1}"
     with suppress(ValueError):
         time = datetime.strptime(text, form)
         if "%Z" in form and not time.tzinfo:  # strptime reads the zone's name, but drops it
@@ -287,7 +294,7 @@ def _stamp_or_span(order: str | None, text: str) -> Times:
         return _stamp(order, text)
     day, clock = _date_and_clock(first)
     last = f"{day} {others[0]}" if clock and CLOCK.match(others[0]) else others[0]
-    start, end = _stamp(order, first), _stamp(order, last)
+    start, end = _stamp(order, first), _stamp(order, last := last.replace(" 24:00", " 23:59"))
     if start.kinds == NAIVE and end.kinds == INSTANT and end.seconds != UNREADABLE:
         zone = CLOCK.fullmatch(_date_and_clock(last)[1])[5]  # type: ignore[index]
         return _stamp(order, f"{first} {zone}")  # it is written once, for both ends

@@ -30,6 +30,8 @@ def sheet_as_csv(path: str, request: Request, wanted: list[str]) -> Iterator[byt
         env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
     )
 
+    keys = list(map(folded, [*request.keys, *request.times, *request.ids]))
+
     def receive() -> Any:
         try:
             message = pickle.load(process.stdout)
@@ -43,7 +45,7 @@ def sheet_as_csv(path: str, request: Request, wanted: list[str]) -> Iterator[byt
         return message
 
     def pieces(name: str, most_rows: int | None = None) -> Iterator[bytes]:
-        pickle.dump((name, most_rows, list(map(folded, wanted))), process.stdin)
+        pickle.dump((name, most_rows, keys), process.stdin)
         process.stdin.flush()
         return iter(receive, None)
 

@@ -25,8 +25,11 @@ def send(message: object) -> None:
     sys.stdout.buffer.flush()
 
 
-def rows_of(sheet: Any, headings: list[str]) -> Iterator[list[Any]]:
-    """A cell that is merged with those below it gives them its value, unless it is a heading."""
+def rows_of(sheet: Any, keys: list[str]) -> Iterator[list[Any]]:
+    """Under the headings in `keys`, a cell that is merged with those below it fills them.
+
+    pandas saves the outer levels of an index so. Numbers that are merged still count once.
+    """
     if not sheet.height:
         return
     merged: dict[int, list[int]] = {}  # by row, the columns that continue the cell above
@@ -34,12 +37,16 @@ def rows_of(sheet: Any, headings: list[str]) -> Iterator[list[Any]]:
         for (top, left), (bottom, _) in sheet.merged_cell_ranges:
             for number in range(top + 1, min(bottom, sheet.end[0]) + 1):
                 merged.setdefault(number, []).append(left - sheet.start[1])
-    above: list[Any] = []
+    # The latest value in each column of keys. Some go by number, or are the unnamed first one.
+    latest: dict[int, Any] = {int(key or 1) - 1: "" for key in keys if key.isdecimal() or not key}
     for number, row in enumerate(sheet.iter_rows(preserve_errors=True)):
-        for place in merged.get(number, ()):
-            if 0 <= place < len(above) and str(above[place]).strip().casefold() not in headings:
-                row[place] = above[place]
-        above = row
+        for place, value in enumerate(row) if merged else ():
+            if type(value) is str and value and " ".join(value.casefold().split()) in keys:
+                latest[place] = ""
+            elif place in latest and place not in merged.get(number, ()):
+                latest[place] = value
+            elif place in latest and row.count("") < len(row):
+                row[place] = latest[place]
         yield [int(v) if type(v) is float and v.is_integer() and abs(v) < 1e16 else v for v in row]
 
 
@@ -55,8 +62,8 @@ def serve(path: str) -> None:
     sheet_named = lru_cache(maxsize=1)(book.get_sheet_by_name)
     send(book.sheet_names)
     while True:
-        name, most_rows, headings = pickle.load(sys.stdin.buffer)
-        rows = islice(rows_of(sheet_named(name), headings), most_rows)
+        name, most_rows, keys = pickle.load(sys.stdin.buffer)
+        rows = islice(rows_of(sheet_named(name, load_merged_cells=bool(keys)), keys), most_rows)
         while piece := list(islice(rows, ROWS_IN_A_PIECE)):
             text = io.StringIO()
             csv.writer(text, lineterminator="\n").writerows(piece)

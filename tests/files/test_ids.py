@@ -72,6 +72,23 @@ def test_rows_pair_up_by_several_columns(cli, save):
     assert "repeat --on" in cli.refusal("log", "--actuals", "actuals", "--on", "shop")
 
 
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ("7.0", "7"),
+        ("2024-03-01T10:00:00.000000", "2024-03-01 10:00"),
+        ("2024-03-01T10:00:30.000Z", "2024-03-01 10:00:30+00:00"),
+        ("2024-03-01T00:00:00.000", "2024-03-01"),
+    ],
+)
+def test_two_spellings_of_an_id_match(cli, spellings):
+    cli.write("log", f"id,p\n{spellings[0]},3\n")
+    for id, rows in ((spellings[1], 1), ("2024-03-01 10:00:01", 0)):
+        cli.write("actuals", f"id,y\n{id},2\n")
+        assert cli.records("log", "--actuals", "actuals", "--on", "id")[0]["n"] == rows
+    assert "no id of the log" in cli.score("log", "--actuals", "actuals", "--on", "id").stderr
+
+
 IDS = [uuid.UUID(int=number << 100) for number in range(4)]
 UUID_TABLE = pa.table(
     {"id": pa.array([one.bytes for one in IDS], pa.uuid()), "y": LOG.y, "p": LOG.p}

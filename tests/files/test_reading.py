@@ -261,6 +261,7 @@ def test_the_decimal_flag_settles_an_ambiguous_number(cli):
         ("t,y,p\n45322.5,1,1\n", ["--time", "t", "--every", "1d"], "spreadsheet's day numbers"),
         (CLEAN, ["--every", "1d"], "--every needs --time"),
         (CLEAN, ["--time", "y", "--every", "1 week"], "--every is '1 week'"),
+        (CLEAN, ["--fail-under", "nan"], "must be a number"),
         (CLEAN, ["--plot", "out.gif"], ".png or .svg"),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",

@@ -29,6 +29,7 @@ def periods(cli, *arguments):
         ("2024-03-11/2024-03-17", "2024-03-11T00:00"),
         ("2024-03-13 01:00-02:00", "2024-03-13T03:00"),  # alone, this is an offset
         ("2024-03-13 - 13:05", "2024-03-13T13:00"),  # a date and its time
+        ("2024-03-13 20:00-21:00", "2024-03-13T20:00"),
         ("2024Q1", "2024-01-01T00:00"),
         ("2024-Q4", "2024-10-01T00:00"),
         ("Q2 2024", "2024-04-01T00:00"),
@@ -54,7 +55,7 @@ def test_a_span_with_an_end_that_cannot_be_read_is_refused(cli, stamp):
 
 
 @pytest.mark.parametrize("day", ["2024-03-13", "13.03.2024", "20240313", "2024-03-13 00:00:00"])
-@pytest.mark.parametrize("hour", ["13", "13.0", "13:05", "1 PM", "13:00 - 14:00"])
+@pytest.mark.parametrize("hour", ["13", "13.0", "13:05", "1 PM", "13:00 - 24:00", "13:00-14:00"])
 def test_a_date_in_one_column_and_the_hour_in_another(cli, day, hour):
     cli.write("log", f"date,hour,y,p\n{day},{hour},1,2\n{day},,1,2\n")
     options = ["--time", "date", "--time", "hour", "--every", "1h"]
@@ -66,6 +67,20 @@ def test_a_date_in_one_column_and_the_hour_in_another(cli, day, hour):
 def test_a_date_and_an_hour_in_parquet(cli, day, hour):
     pq.write_table(pa.table({"t": [day], "hour": [hour], "y": [1], "p": [2]}), "log")
     assert periods(cli, "log", *HOURLY, "--time", "hour") == ["2024-03-13T07:00"]
+
+
+def test_the_hour_24_is_refused_and_a_number_after_a_month_is_its_day(cli):
+    options = ["log", *HOURLY, "--time", "more"]
+    cli.write("log", "t,more,y,p\n2024-03-13,24,1,2\n")
+    assert "hour 24" in cli.refusal(*options)
+    cli.write("log", "t,more,y,p\n2024-03,2,1,2\n")
+    assert periods(cli, *options) == ["2024-03-02T00:00"]
+
+
+@pytest.mark.parametrize(("form", "day"), [("%Y-W%W", 4), ("%G-W%V", 4), ("%Y-W%U", 10)])
+def test_a_week_counts_as_its_first_day(cli, form, day):
+    found = periods(cli, stamped(cli, "2024-W10"), *HOURLY, "--time-format", form)
+    assert found == [f"2024-03-{day:02}T00:00"]
 
 
 def test_any_number_of_columns_can_be_read_by_a_format(cli):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from streamr2.files import sources
+from streamr2.files.request import Format, Request, Rows
 from streamr2.files.totals import TotalsCheck
 
 ROWS = "a,2,3\nb,4,4\nc,5,4\nd,9,8\n"
@@ -15,7 +16,9 @@ LOG = pd.DataFrame({"k": FLIGHTS.airport, "y": FLIGHTS.minutes, "p": FLIGHTS.rec
 
 
 def summary(log, how="sum"):
-    return pd.DataFrame([{"k": "Gesamt", "y": log.y.agg(how), "p": log.p.agg(how)}])
+    return pd.DataFrame(
+        [{"k": "Average" if how == "mean" else "Alle", "y": log.y.agg(how), "p": log.p.agg(how)}]
+    )
 
 
 @pytest.mark.parametrize("last", ["Total,20,19", ",20,19", "\n合計,20.0,19.0\nSource: ours,,"])
@@ -38,6 +41,7 @@ LAYOUTS = {
     "below": [LOG, summary(LOG)],
     "on top": [summary(LOG), LOG],
     "above the means": [LOG, summary(LOG), summary(LOG, "mean")],
+    "below the means": [LOG, summary(LOG, "count"), summary(LOG, "mean"), summary(LOG)],
     "means alone": [LOG, summary(LOG, "mean")],
     "subtotals": [*(x for _, g in LOG.groupby("k") for x in (g, summary(g))), summary(LOG)],
     "of both signs": [CENTRED, summary(CENTRED)],
@@ -45,7 +49,7 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("digits", [None, "%.2f"])
+@pytest.mark.parametrize("digits", [None, "%.2f", "%.6g"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_summaries_that_people_add_to_a_real_log(cli, monkeypatch, layout, digits):
     monkeypatch.setattr(sources, "BLOCK_BYTES", 20_000)
@@ -63,9 +67,23 @@ def test_a_total_in_other_formats_or_beside_a_second_file(cli):
     assert "row 51" in cli.refusal("log", "--actuals", "actuals", "--on", "")
 
 
+def test_a_small_table_needs_a_label_or_a_total_that_stands_out(cli):
+    for rows in ("a,1,1\nb,1,1\nc,9,9\nTotal,11,11", ROWS + "Average,5,4.75\nSum,20,19"):
+        assert "is the total" in cli.refusal(cli.write("log", f"k,y,p\n{rows}"))
+    assert cli.records(cli.write("log", "k,y,p\na,1,1\nb,1,1\nc,9,9\nd,11,11"))[0]["n"] == 4
+
+
+def test_a_total_that_is_masked_or_has_no_actual_value_does_no_harm(cli):
+    cli.write("log", "k,y,p,w\n" + ROWS.replace("\n", ",1\n") + "Total,20,19,0\n")
+    assert cli.records("log", "--weight", "w")[0]["n"] == 4
+    cli.write("actuals", "k,y,other\n" + ROWS)
+    joined = ["--actuals", "actuals", "--on", "k", "--skip-footer", "1"]
+    assert cli.records("log", *joined)[0]["r2"] == pytest.approx(23 / 26, rel=1e-14)
+
+
 def is_stopped(y, p):
-    check = TotalsCheck(["y", "p"])
-    check.add({"y": np.array(y, float), "p": np.array(p, float)})
+    check = TotalsCheck(Request(["y", "p"]), Format())
+    check.add(Rows({"y": np.array(y, float), "p": np.array(p, float)}, None, {}, None))
     try:
         check.finish()
     except ValueError:

@@ -158,6 +158,18 @@ def test_a_long_field_takes_no_longer_than_its_length(cli, filler, row):
     assert "row 2" in cli.refusal("log", *DAILY)
 
 
+@pytest.mark.parametrize("first", ["a,inf,inf", "a,1.2.3,x", "k,y,p"])
+def test_without_a_header_a_bad_first_row_is_no_title(cli, first):
+    cli.write("log", f"{first}\nc,5,4\n")
+    result = cli("score", "log", "--no-header", "--true", "2", "--pred", "3")
+    assert (result.exit_code, "row 1" in result.stderr) == (2, True)
+
+
+def test_a_single_value_beside_json_lists_holds_for_every_row(cli):
+    (record,) = cli.records(cli.write("log", '{"k": "a", "y": [1, 3], "p": 3}'), "--by", "k")
+    assert (record["group"], record["n"], record["bias"]) == ("a", 2, 1)
+
+
 def test_a_missing_value_may_be_padded(cli):
     (record,) = cli.records(cli.write("log", "k,y,p\na,1,2\nab,NA" + " " * 1200 + ",NA\n"))
     assert (record["n"], record["n_skipped"]) == (1, 1)

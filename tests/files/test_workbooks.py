@@ -46,6 +46,15 @@ def test_a_merged_cell_is_the_key_of_all_its_rows(cli, corner):
     assert found == [("a", 2, 1), ("b", 3, 2)]
 
 
+def test_merged_numbers_count_once_and_a_merged_heading_is_no_row(cli):
+    book = workbook([["the\nkey", "y", "p"], [], ["a", 1, 2], [], ["b", 3, 5], ["b", 7, 13]])
+    for cells in ("A1:A2", "B1:B2", "C1:C2", "A3:A4", "B3:B4", "C3:C4"):
+        book.active.merge_cells(cells)
+    book.save("log.xlsx")
+    found = cli.records("log.xlsx", "--by", "the key")
+    assert [(r["group"], r["n"], r["n_skipped"]) for r in found] == [("a", 1, 0), ("b", 2, 0)]
+
+
 def test_cells_of_dates_and_times(cli):
     stamps = [datetime(2024, 3, 1, 0), datetime(2024, 3, 1, 13)]
     workbook(

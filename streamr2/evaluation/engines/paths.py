@@ -74,10 +74,15 @@ def score_files(
             if matches(options.true, request.numbers):
                 _check_are_other_files(sources, truth)
             wanted = request._replace(
-                numbers=[options.true], weight=None, times=(), keys=(), ids=actuals.on
+                numbers=[options.true],
+                weight=None,
+                times=(),
+                keys=(),
+                ids=actuals.on,
+                skip_footer=0,
             )
             known = (rows for _, rows in with_progress(Reader(truth, wanted, notes), cleanup))
-            joined = with_actuals(batches, known, " and ".join(actuals.on))
+            joined = with_actuals(batches, known, " and ".join(actuals.on), notes)
             batches = (
                 (number, rows._replace(numbers=rows.numbers | {JOINED: y_true}))
                 for number, rows, y_true in cleanup.enter_context(closing(joined))

@@ -15,7 +15,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 import streamr2 as sr
 from benchmarks.timing import best_times, duration, figure, race, report, sample
-from streamr2.monitor.databases.postgresql import PostgreSQL
+from streamr2.monitor.store.databases.postgresql import PostgreSQL
 from streamr2.prometheus import Collector
 from tests import postgres
 

@@ -32,9 +32,9 @@ from streamr2.statistics.intervals import Interval, interval
 
 if TYPE_CHECKING:
     from streamr2.monitor.buffer import Buffer
+    from streamr2.monitor.monitor import Monitor
     from streamr2.monitor.verdicts.health import Health
     from streamr2.monitor.verdicts.report import Counts, Report
-    from streamr2.monitor.writing import Monitor
 
 __version__ = "0.3.0"
 
@@ -78,7 +78,7 @@ _LATER = {
     "Buffer": "buffer",
     "Counts": "verdicts.report",
     "Health": "verdicts.health",
-    "Monitor": "writing",
+    "Monitor": "monitor",
     "Report": "verdicts.report",
 }
 if not TYPE_CHECKING:

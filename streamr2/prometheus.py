@@ -10,9 +10,9 @@ from streamr2.accumulators.scores import USUAL_METRICS
 from streamr2.inputs.durations import Duration
 from streamr2.inputs.extras import require
 from streamr2.kernel.metrics import METRICS
-from streamr2.monitor.databases import Address, database_at
-from streamr2.monitor.opening import open_to_read
-from streamr2.monitor.reading import reading
+from streamr2.monitor.monitor import reading
+from streamr2.monitor.store.connect import open_to_read
+from streamr2.monitor.store.databases import Address, database_at
 from streamr2.monitor.verdicts.bad_data import Fault
 from streamr2.monitor.verdicts.health import STATUSES
 from streamr2.monitor.verdicts.report import Report

@@ -56,7 +56,7 @@ def record(
     Example:
       streamr2 record eta.db orders.csv --id order --pred eta --time made --segment city
     """
-    from streamr2.monitor.loading import Layout, record_files
+    from streamr2.cli.record import Layout, record_files
 
     pred, segment = list(dict.fromkeys(pred or ())), segment or []
     describes = request.times or segment
@@ -93,7 +93,7 @@ def report(
     Example:
       streamr2 report eta.db --by city --since 7d --plot week.png
     """
-    from streamr2.monitor.reading import reading
+    from streamr2.monitor.monitor import reading
 
     check_figure(plot)
     start: object = since
@@ -114,7 +114,7 @@ def status(
 ) -> None:
     """Print a monitor's verdicts. Exit 1 if anything needs attention."""
     from streamr2.cli.status import print_status, print_status_json
-    from streamr2.monitor.reading import reading
+    from streamr2.monitor.monitor import reading
     from streamr2.monitor.verdicts.report import needs_attention
 
     with reading(database) as monitor:
@@ -165,13 +165,13 @@ def retire(database: Database, model: Model) -> None:
 
 def copy(database: Database, target: Annotated[str, Argument(metavar="EMPTY_MONITOR")]) -> None:
     """Copy a monitor, as from a file to PostgreSQL. Stop its writers first."""
-    from streamr2.monitor.copying import copy_monitor
+    from streamr2.monitor.store.copy import copy_monitor
 
     copy_monitor(database, target)
 
 
 def _existing(database: str) -> "streamr2.Monitor":
-    from streamr2.monitor.opening import open_to_read
+    from streamr2.monitor.store.connect import open_to_read
 
     open_to_read(database).close()  # a mistyped name must not make a new one
     return streamr2.Monitor(database)

@@ -8,11 +8,11 @@ import weakref
 from collections.abc import Callable
 from typing import Self, final
 
-from streamr2.monitor.databases import database
-from streamr2.monitor.databases.database import Row
-from streamr2.monitor.events import RUN, Events
-from streamr2.monitor.ledger import log
-from streamr2.monitor.recorder import Recorder
+from streamr2.monitor.store.databases import database
+from streamr2.monitor.store.databases.database import Row
+from streamr2.monitor.store.events import RUN, Events
+from streamr2.monitor.store.ledger import log
+from streamr2.monitor.store.recorder import Recorder
 from streamr2.saving.pickled_names import public
 
 INTERVAL = 0.25  # seconds between writes, and between tries

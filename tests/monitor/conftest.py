@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 import streamr2 as sr
-from streamr2.monitor.databases.postgresql import PostgreSQL
+from streamr2.monitor.store.databases.postgresql import PostgreSQL
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ import pytest
 from oracle import assert_exact
 
 import streamr2 as sr
-from streamr2.monitor.databases import database
-from streamr2.monitor.ledger import Ledger
+from streamr2.monitor.store.databases import database
+from streamr2.monitor.store.ledger import Ledger
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 ROWS = (1e9 + np.random.default_rng(0).normal(size=(3000, 2))).tolist()

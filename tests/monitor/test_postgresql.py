@@ -11,9 +11,9 @@ import psycopg
 import pytest
 
 import streamr2 as sr
-from streamr2.monitor.databases.postgresql import LOCK
-from streamr2.monitor.opening import open_to_read
-from streamr2.monitor.reading import MonitorReader
+from streamr2.monitor.monitor import MonitorReader
+from streamr2.monitor.store.connect import open_to_read
+from streamr2.monitor.store.databases.postgresql import LOCK
 
 
 def test_the_clock_is_the_servers(url, monkeypatch):

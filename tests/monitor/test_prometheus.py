@@ -15,7 +15,7 @@ import pytest
 from oracle import P, Y
 from prometheus_client import CollectorRegistry, generate_latest
 
-from streamr2.monitor.reading import MonitorReader
+from streamr2.monitor.monitor import MonitorReader
 from streamr2.prometheus import Collector
 
 ODD = 'a "b"\\\n}'

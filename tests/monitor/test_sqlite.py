@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 
 import streamr2 as sr
-from streamr2.monitor.databases import database, sqlite
-from streamr2.monitor.opening import open_to_read
-from streamr2.monitor.reading import MonitorReader
+from streamr2.monitor.monitor import MonitorReader
+from streamr2.monitor.store.connect import open_to_read
+from streamr2.monitor.store.databases import database, sqlite
 
 
 def run_sql(path, script):

@@ -5,7 +5,7 @@ import pytest
 from production import HOUR, MONDAY, RMSE, Regime, Service
 
 import streamr2 as sr
-from streamr2.monitor.copying import copy_monitor
+from streamr2.monitor.store.copy import copy_monitor
 
 STREAMED, NIGHTLY, WEEKDAYS = Regime(), Regime("nightly", seed=1), Regime("weekdays", seed=2)
 MIXED, SLOW, BATCH = Regime("mixed", seed=3), Regime("slow", seed=4), Regime("batch", seed=5)

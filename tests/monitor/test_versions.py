@@ -15,9 +15,9 @@ from typer.testing import CliRunner
 
 import streamr2 as sr
 from streamr2.cli.commands import app
-from streamr2.monitor import version1
-from streamr2.monitor.opening import open_to_read
-from streamr2.monitor.reading import MonitorReader
+from streamr2.monitor.monitor import MonitorReader
+from streamr2.monitor.store.connect import open_to_read
+from streamr2.monitor.store.migrations import version1
 
 HERE = Path(__file__).parent
 DAY = 86_400

@@ -7,9 +7,9 @@ import numpy as np
 
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.times import DAY
-from streamr2.monitor.ledger import Ledger
-from streamr2.monitor.schema import start_of
-from streamr2.monitor.series import Kind, Series
+from streamr2.monitor.store.catalogue import Kind, Series
+from streamr2.monitor.store.ledger import Ledger
+from streamr2.monitor.store.schema import start_of
 from streamr2.monitor.verdicts.hours import Hours, largest_runs, start_of_last_run
 from streamr2.statistics.detection.steps import ratio
 

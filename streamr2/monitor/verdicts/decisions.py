@@ -1,9 +1,9 @@
 """What people tell a monitor: that a change is meant."""
 
 from streamr2.inputs.times import DAY
-from streamr2.monitor.databases.database import Transaction
-from streamr2.monitor.ledger import Ledger
-from streamr2.monitor.schema import Model
+from streamr2.monitor.store.databases.database import Transaction
+from streamr2.monitor.store.ledger import Ledger
+from streamr2.monitor.store.schema import Model
 from streamr2.monitor.verdicts.judging import Judging
 from streamr2.monitor.verdicts.report import segments_of
 

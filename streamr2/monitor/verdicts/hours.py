@@ -6,8 +6,8 @@ from streamr2.accumulators.timeline import Timeline, timeline_of
 from streamr2.inputs.columns import Floats
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.times import DAY
-from streamr2.monitor.cells import Records, states_of
-from streamr2.monitor.schema import CELL, start_of
+from streamr2.monitor.store.cells import Records, states_of
+from streamr2.monitor.store.schema import CELL, start_of
 from streamr2.statistics.detection.steps import ratio
 
 RAISED = 1.2  # times the usual MAE

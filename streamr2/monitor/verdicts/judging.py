@@ -9,9 +9,9 @@ import numpy as np
 from streamr2.accumulators.accumulator import snapshot
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.times import DAY
-from streamr2.monitor.ledger import Ledger
-from streamr2.monitor.segments import dimension_of
-from streamr2.monitor.series import Kind, Series
+from streamr2.monitor.store.catalogue import Kind, Series
+from streamr2.monitor.store.ledger import Ledger
+from streamr2.monitor.store.segments import dimension_of
 from streamr2.monitor.verdicts.bad_data import bad_data
 from streamr2.monitor.verdicts.blaming import blamed_in
 from streamr2.monitor.verdicts.coverage import coverage_of, lost_labels

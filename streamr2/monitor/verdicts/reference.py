@@ -9,9 +9,9 @@ from streamr2.accumulators.accumulator import snapshot
 from streamr2.inputs.columns import Floats
 from streamr2.inputs.times import DAY
 from streamr2.kernel.metrics import mse_parts
-from streamr2.monitor.cells import states_of
-from streamr2.monitor.ledger import Ledger
-from streamr2.monitor.schema import start_of
+from streamr2.monitor.store.cells import states_of
+from streamr2.monitor.store.ledger import Ledger
+from streamr2.monitor.store.schema import start_of
 from streamr2.monitor.verdicts.coverage import Coverage, coverage_of
 from streamr2.statistics.detection.steps import ratio
 

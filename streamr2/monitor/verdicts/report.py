@@ -8,8 +8,8 @@ from streamr2.inputs.durations import Duration
 from streamr2.inputs.keys import natural
 from streamr2.inputs.text import html_table, label
 from streamr2.inputs.times import DAY, EPOCH
-from streamr2.monitor.ledger import Ledger
-from streamr2.monitor.series import Kind, Series
+from streamr2.monitor.store.catalogue import Kind, Series
+from streamr2.monitor.store.ledger import Ledger
 from streamr2.monitor.verdicts.health import ALARMS, Health
 from streamr2.monitor.verdicts.judging import Judging
 from streamr2.saving.pickled_names import public

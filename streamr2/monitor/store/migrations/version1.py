@@ -15,16 +15,16 @@ from streamr2.accumulators.summing import summarise_groups
 from streamr2.inputs.batch import Batch
 from streamr2.kernel.exact import ExactSums
 from streamr2.kernel.state_array import StateArray
-from streamr2.monitor import schema
-from streamr2.monitor.cells import Cells
-from streamr2.monitor.databases.database import Row, Transaction
-from streamr2.monitor.databases.sqlite import SQLiteTransaction
-from streamr2.monitor.events import LABEL, RUN, Events, stored_id
-from streamr2.monitor.ledger import Ledger
-from streamr2.monitor.schema import EVENT, NOT_GIVEN, TALLIES, Settings, place_of
-from streamr2.monitor.segments import as_segment
-from streamr2.monitor.series import Kind, Series
-from streamr2.monitor.summing import changes_of_cells
+from streamr2.monitor.store import schema
+from streamr2.monitor.store.catalogue import Kind, Series
+from streamr2.monitor.store.cells import Cells
+from streamr2.monitor.store.changes import changes_of_cells
+from streamr2.monitor.store.databases.database import Row, Transaction
+from streamr2.monitor.store.databases.sqlite import SQLiteTransaction
+from streamr2.monitor.store.events import LABEL, RUN, Events, stored_id
+from streamr2.monitor.store.ledger import Ledger
+from streamr2.monitor.store.schema import EVENT, NOT_GIVEN, TALLIES, Settings, place_of
+from streamr2.monitor.store.segments import as_segment
 from streamr2.saving.layouts import STATE_1
 
 TABLES = ["settings", "series", "buckets", "predictions", "labels", "log", "dirty", "cells"]

@@ -8,12 +8,14 @@ import numpy as np
 from streamr2.inputs.columns import Integers, Mask
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.times import DAY, EARLIEST, HOUR, LATEST
-from streamr2.monitor import schema, summing
-from streamr2.monitor.cells import Cells, Records, decode_records, joined_records
-from streamr2.monitor.databases.database import Row, Transaction
-from streamr2.monitor.entries import Entries, corrected
-from streamr2.monitor.events import Events, numbered
-from streamr2.monitor.schema import (
+from streamr2.monitor.store import schema
+from streamr2.monitor.store.catalogue import Catalogue, Series, hour_seconds
+from streamr2.monitor.store.cells import Cells, Records, decode_records, joined_records
+from streamr2.monitor.store.changes import changes
+from streamr2.monitor.store.databases.database import Row, Transaction
+from streamr2.monitor.store.entries import Entries, corrected
+from streamr2.monitor.store.events import Events, numbered
+from streamr2.monitor.store.schema import (
     AWAITED,
     CELL,
     CELLS,
@@ -23,7 +25,6 @@ from streamr2.monitor.schema import (
     Settings,
     place_of,
 )
-from streamr2.monitor.series import Catalogue, Series, hour_seconds
 
 LONGEST_GAP = DAY  # between two writes; no more of it counts as age
 BETWEEN = "place >= ? and place < ?"
@@ -101,7 +102,7 @@ class Ledger:
         self._queue(after, ids, is_kept)
         self._mark(moved)
         both = after.followed_by(before._replace(row=before.row + len(ids)))
-        self.add(summing.changes(both, np.repeat([1, -1], len(ids)), self.catalogue, self.hour))
+        self.add(changes(both, np.repeat([1, -1], len(ids)), self.catalogue, self.hour))
 
     def models_of(self, series: Integers) -> Integers:
         ids = np.zeros(len(self.catalogue.series), np.int64)

@@ -10,11 +10,11 @@ from streamr2.evaluation.sums import Sums
 from streamr2.inputs.keys import natural
 from streamr2.inputs.times import LATEST
 from streamr2.inputs.zones import Periods
-from streamr2.monitor.cells import states_by
-from streamr2.monitor.ledger import Ledger
-from streamr2.monitor.schema import start_of
-from streamr2.monitor.selecting import checked_records
-from streamr2.monitor.series import Kind
+from streamr2.monitor.store.catalogue import Kind
+from streamr2.monitor.store.cells import states_by
+from streamr2.monitor.store.ledger import Ledger
+from streamr2.monitor.store.queries import checked_records
+from streamr2.monitor.store.schema import start_of
 
 
 def scorecard(

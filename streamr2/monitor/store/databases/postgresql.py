@@ -16,11 +16,11 @@ import numpy as np
 import psycopg
 from psycopg import adapt, conninfo, postgres, pq
 
-from streamr2.monitor import schema
-from streamr2.monitor.databases import database
-from streamr2.monitor.databases.connections import SharedConnection
-from streamr2.monitor.databases.database import Database, Row, T, Transaction
-from streamr2.monitor.schema import Table
+from streamr2.monitor.store import schema
+from streamr2.monitor.store.databases import database
+from streamr2.monitor.store.databases.connections import SharedConnection
+from streamr2.monitor.store.databases.database import Database, Row, T, Transaction
+from streamr2.monitor.store.schema import Table
 
 CONNECTIONS = 4  # at most, for the threads of one process
 LOCK = int.from_bytes(b"streamr2")  # the advisory lock of whoever is changing the tables

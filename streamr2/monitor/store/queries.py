@@ -1,11 +1,11 @@
 """Finds the cells of a model and segment."""
 
 from streamr2.inputs.times import EARLIEST, LATEST
-from streamr2.monitor.cells import Records, joined_records
-from streamr2.monitor.ledger import Ledger
-from streamr2.monitor.schema import place_of
-from streamr2.monitor.segments import Segment
-from streamr2.monitor.series import Kind
+from streamr2.monitor.store.catalogue import Kind
+from streamr2.monitor.store.cells import Records, joined_records
+from streamr2.monitor.store.ledger import Ledger
+from streamr2.monitor.store.schema import place_of
+from streamr2.monitor.store.segments import Segment
 
 
 def bucket_records(

@@ -9,10 +9,10 @@ import numpy as np
 from streamr2.inputs.columns import Floats, Integers
 from streamr2.inputs.times import DAY
 from streamr2.kernel.exact import ExactSums
-from streamr2.monitor.cells import Cells
-from streamr2.monitor.entries import Entries
-from streamr2.monitor.schema import TALLIES, place_of, series_of, start_of
-from streamr2.monitor.series import Catalogue, Kind, Series
+from streamr2.monitor.store.catalogue import Catalogue, Kind, Series
+from streamr2.monitor.store.cells import Cells
+from streamr2.monitor.store.entries import Entries
+from streamr2.monitor.store.schema import TALLIES, place_of, series_of, start_of
 
 # A prediction that arrives later than this is history being loaded, and no sign of life.
 LIVE = 4 * DAY

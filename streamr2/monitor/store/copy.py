@@ -2,10 +2,10 @@
 
 from contextlib import closing
 
-from streamr2.monitor import schema
-from streamr2.monitor.databases import Address, database_at
-from streamr2.monitor.databases.database import APPEND, Transaction
-from streamr2.monitor.opening import open_to_read
+from streamr2.monitor.store import schema
+from streamr2.monitor.store.connect import open_to_read
+from streamr2.monitor.store.databases import Address, database_at
+from streamr2.monitor.store.databases.database import APPEND, Transaction
 
 PAGE_ROWS = 20_000
 PAGE_EVENTS = 100  # rows of that table are large

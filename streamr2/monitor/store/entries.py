@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamr2.inputs.columns import Floats, Integers, Mask
-from streamr2.monitor.events import split
-from streamr2.monitor.schema import ENTRY
+from streamr2.monitor.store.events import split
+from streamr2.monitor.store.schema import ENTRY
 
 
 class Entries(NamedTuple):

@@ -18,17 +18,17 @@ from streamr2.inputs.libraries import adapter_for
 from streamr2.inputs.scalars import MISSING_CAUSE, to_float
 from streamr2.inputs.times import DAY
 from streamr2.kernel.limits import LARGEST_STORED_VALUE
-from streamr2.monitor.databases.database import Row
-from streamr2.monitor.events import LABEL, LONGEST_ID, Events, pack_event, stored_id
-from streamr2.monitor.schema import EVENT, NOT_GIVEN
-from streamr2.monitor.segments import (
+from streamr2.monitor.store.catalogue import Kind, Series
+from streamr2.monitor.store.databases.database import Row
+from streamr2.monitor.store.events import LABEL, LONGEST_ID, Events, pack_event, stored_id
+from streamr2.monitor.store.schema import EVENT, NOT_GIVEN
+from streamr2.monitor.store.segments import (
     Segment,
     as_segment,
     is_column,
     segment_parts,
     segments_of_batch,
 )
-from streamr2.monitor.series import Kind, Series
 
 
 class Recorder(TakesRows):

@@ -9,10 +9,10 @@ import numpy as np
 from streamr2.inputs.columns import Integers, Mask
 from streamr2.inputs.durations import keeps_time_of_day
 from streamr2.inputs.times import HOUR
-from streamr2.monitor import schema
-from streamr2.monitor.databases.database import Transaction
-from streamr2.monitor.schema import Model
-from streamr2.monitor.segments import Segment
+from streamr2.monitor.store import schema
+from streamr2.monitor.store.databases.database import Transaction
+from streamr2.monitor.store.schema import Model
+from streamr2.monitor.store.segments import Segment
 
 
 class Kind(StrEnum):

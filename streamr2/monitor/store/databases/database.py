@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from streamr2.monitor.schema import EVENTS, Table
+from streamr2.monitor.store.schema import EVENTS, Table
 
 T = TypeVar("T")
 Row = tuple[Any, ...]

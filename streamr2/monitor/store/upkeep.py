@@ -5,10 +5,11 @@ from itertools import accumulate
 import numpy as np
 
 from streamr2.inputs.times import DAY, EARLIEST, HOUR
-from streamr2.monitor.databases.database import Transaction
-from streamr2.monitor.entries import Entries
-from streamr2.monitor.ledger import BETWEEN, LONGEST_GAP, Ledger
-from streamr2.monitor.schema import (
+from streamr2.monitor.store.catalogue import Kind, Series
+from streamr2.monitor.store.databases.database import Transaction
+from streamr2.monitor.store.entries import Entries
+from streamr2.monitor.store.ledger import BETWEEN, LONGEST_GAP, Ledger
+from streamr2.monitor.store.schema import (
     AWAITED,
     CELLS,
     CLOSED,
@@ -19,7 +20,6 @@ from streamr2.monitor.schema import (
     place_of,
     start_of,
 )
-from streamr2.monitor.series import Kind, Series
 from streamr2.monitor.verdicts.reference import reference_of
 
 ORPHANED_AFTER = 60  # seconds; until then a large run of events is left to the call that wrote it

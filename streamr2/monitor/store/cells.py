@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from streamr2.inputs.columns import Integers
 from streamr2.kernel.exact import ExactSums
 from streamr2.kernel.state_array import StateArray
-from streamr2.monitor.databases.database import Row
-from streamr2.monitor.events import split
-from streamr2.monitor.schema import CELL, STATE_SUMS, TALLIES
+from streamr2.monitor.store.databases.database import Row
+from streamr2.monitor.store.events import split
+from streamr2.monitor.store.schema import CELL, STATE_SUMS, TALLIES
 
 Records = NDArray[np.void]  # of CELL
 CRC_BYTES = 4

@@ -3,11 +3,11 @@
 import numpy as np
 
 from streamr2.inputs.times import HOUR
-from streamr2.monitor.cells import states_by, states_of
-from streamr2.monitor.ledger import Ledger
-from streamr2.monitor.schema import start_of
-from streamr2.monitor.segments import Segment
-from streamr2.monitor.selecting import bucket_records
+from streamr2.monitor.store.cells import states_by, states_of
+from streamr2.monitor.store.ledger import Ledger
+from streamr2.monitor.store.queries import bucket_records
+from streamr2.monitor.store.schema import start_of
+from streamr2.monitor.store.segments import Segment
 from streamr2.statistics.comparison import Comparison, compare_in_time
 
 

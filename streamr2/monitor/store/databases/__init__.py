@@ -4,7 +4,7 @@ import os
 import re
 
 from streamr2.inputs.extras import require
-from streamr2.monitor.databases.database import Database
+from streamr2.monitor.store.databases.database import Database
 
 Address = str | os.PathLike[str]
 # Another URL; one whose two slashes a Path has folded; user:password@; or keywords and values.
@@ -17,7 +17,7 @@ def database_at(address: Address, writable: bool) -> Database:
     text = os.fspath(address)
     if text.startswith(("postgresql://", "postgres://")):
         require("postgres", "psycopg")
-        from streamr2.monitor.databases.postgresql import PostgreSQL
+        from streamr2.monitor.store.databases.postgresql import PostgreSQL
 
         return PostgreSQL(text)
     if re.search(MEANT_FOR_A_SERVER, text):
@@ -25,6 +25,6 @@ def database_at(address: Address, writable: bool) -> Database:
             "the address is not understood, and may hold a password, so it is not shown; "
             "give a file, or text that starts with postgresql://"
         )
-    from streamr2.monitor.databases.sqlite import SQLite
+    from streamr2.monitor.store.databases.sqlite import SQLite
 
     return SQLite(text, writable)

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from streamr2.inputs.durations import duration_text
 from streamr2.inputs.times import DAY
-from streamr2.monitor import schema, version1
-from streamr2.monitor.databases import Address, database_at
-from streamr2.monitor.databases.database import Database, Transaction
-from streamr2.monitor.databases.sqlite import SQLiteTransaction
-from streamr2.monitor.ledger import read_settings
-from streamr2.monitor.schema import Settings
+from streamr2.monitor.store import schema
+from streamr2.monitor.store.databases import Address, database_at
+from streamr2.monitor.store.databases.database import Database, Transaction
+from streamr2.monitor.store.databases.sqlite import SQLiteTransaction
+from streamr2.monitor.store.ledger import read_settings
+from streamr2.monitor.store.migrations import version1
+from streamr2.monitor.store.schema import Settings
 
 DEFAULTS = {"width": 300, "keep_rows": 7 * DAY, "keep_states": 400 * DAY, "wait": 90 * DAY}
 

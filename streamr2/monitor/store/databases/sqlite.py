@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from streamr2.monitor import schema
-from streamr2.monitor.databases import database
-from streamr2.monitor.databases.connections import SharedConnection
-from streamr2.monitor.databases.database import Database, Row, T, Transaction
-from streamr2.monitor.schema import Table
+from streamr2.monitor.store import schema
+from streamr2.monitor.store.databases import database
+from streamr2.monitor.store.databases.connections import SharedConnection
+from streamr2.monitor.store.databases.database import Database, Row, T, Transaction
+from streamr2.monitor.store.schema import Table
 
 APPLICATION_ID = int.from_bytes(b"SR2m")
 MOST_PARAMETERS = 999  # before SQLite 3.32

@@ -17,11 +17,11 @@ from streamr2.files.reader import Reader
 from streamr2.files.request import Request, Rows
 from streamr2.files.sources import Source, find_sources
 from streamr2.inputs.columns import Floats, Integers, Mask
-from streamr2.monitor.entries import Entries
-from streamr2.monitor.events import numbered
-from streamr2.monitor.ledger import Ledger
-from streamr2.monitor.recorder import stored_ids
-from streamr2.monitor.writing import Monitor
+from streamr2.monitor.monitor import Monitor
+from streamr2.monitor.store.entries import Entries
+from streamr2.monitor.store.events import numbered
+from streamr2.monitor.store.ledger import Ledger
+from streamr2.monitor.store.recorder import stored_ids
 
 LABEL = 0  # the model of an entry that is a label
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamr2.inputs.columns import Integers
-from streamr2.monitor.databases.database import Row
-from streamr2.monitor.schema import EVENT
-from streamr2.monitor.series import LABELS
+from streamr2.monitor.store.catalogue import LABELS
+from streamr2.monitor.store.databases.database import Row
+from streamr2.monitor.store.schema import EVENT
 
 RUN = 10_000  # events in a row of the table, and so in a step of upkeep
 LONGEST_ID = 128  # bytes; a longer one is kept as its hash, since an index has a limit

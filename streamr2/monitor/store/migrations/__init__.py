@@ -1,0 +1,1 @@
+"""One module for each released schema, which upgrades it to the present one."""

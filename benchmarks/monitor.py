@@ -2,6 +2,7 @@
 
 import itertools
 import multiprocessing
+import os
 import sqlite3
 import tempfile
 import time
@@ -38,7 +39,7 @@ class Bare:
             self.connection = psycopg.connect(address, autocommit=True)
         else:
             self.connection = sqlite3.connect(f"{address}-bare", isolation_level=None)
-            self.connection.executescript("pragma journal_mode = wal; pragma synchronous = normal")
+            self.connection.executescript("pragma journal_mode = wal; pragma synchronous = full")
 
     def sql(self, text):
         return text.replace("?", "%s") if self.is_server else text
@@ -85,7 +86,7 @@ def single_calls(bare):
 
     with bare.fresh_monitor() as monitor:
         peer = {f"{bare.name} insert and update": theirs}
-        work, goal = f"`predict` and `label`, {bare.name}", 0.7 if bare.is_server else 0.5
+        work, goal = f"`predict` and `label`, {bare.name}", 0.7
         race(work, lambda: (singly(monitor, ids(CALLS)), monitor.timeline()), peer, goal, CALLS)
         with monitor.buffered(10**7) as log:
             names = ids(CALLS)
@@ -216,7 +217,38 @@ def reporting(bare):
     report(f"ten scrapes at once, {bare.name}", times[10], "two scrapes", 2 * times[1], 1)
 
 
-def run(parts=(single_calls, batches, corrections, reading, reporting)) -> None:
+def grown(bare, models=4, segments=20, days=3):
+    """Give the seconds to write, the seconds to read and the bytes of a monitor of that size."""
+    rng, present, count = np.random.default_rng(0), time.time(), 1440
+    with bare.fresh_monitor() as monitor:
+        start = time.perf_counter()
+        for day in range(days):
+            names, now = day * count + np.arange(count), present - (days - 1 - day) * DAY
+            times, segment = now - np.linspace(DAY - 1, 0, count), names % segments
+            with at(now):
+                for model in range(models):
+                    monitor.predict_many(names, rng.normal(size=count), f"m{model}", segment, times)
+                monitor.label_many(names, rng.normal(size=count))
+        written = time.perf_counter()
+        monitor.report(), monitor.timeline("m0"), monitor.compare("m0", "m1")
+        read = time.perf_counter()
+    if not bare.is_server:
+        return written - start, read - written, os.path.getsize(bare.place)
+    bare.connection.execute("vacuum full")
+    sizes = """select sum(pg_total_relation_size(oid)) from pg_class
+        where relkind = 'r' and relnamespace = 'streamr2'::regnamespace"""
+    return written - start, read - written, int(bare.connection.execute(sizes).fetchone()[0])
+
+
+def growth(bare):
+    small = np.min([grown(bare) for _ in range(3)], axis=0)
+    for name, size in (("models", 40), ("segments", 200), ("days", 30)):
+        ratios = np.min([grown(bare, **{name: size}) for _ in range(2)], axis=0) / small
+        work = f"ten times the {name}, {bare.name}: writing, reading, space"
+        figure(work, ", ".join(f"{ratio:.1f}×" for ratio in ratios), "14×")
+
+
+def run(parts=(single_calls, batches, corrections, reading, reporting, growth)) -> None:
     with tempfile.TemporaryDirectory() as folder, postgres.Server() as server:
         for part in parts:
             for bare in (Bare(f"{folder}/monitor"), Bare(server.url))[part is batches :]:

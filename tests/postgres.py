@@ -1,11 +1,14 @@
 """A real PostgreSQL server in a temporary folder, listening only on a socket there."""
 
+import contextlib
 import glob
 import os
 import resource
 import shutil
 import subprocess
 import tempfile
+
+import psutil
 
 
 def program(name):
@@ -47,6 +50,14 @@ class Server:
         self._run(
             "pg_ctl", "start", "-w", "-l", f"{self.folder}/log", "-o", options, preexec_fn=limit
         )
+
+    def signal(self, number):
+        """Send a signal to all its processes, such as SIGSTOP to freeze it."""
+        with open(f"{self.folder}/data/postmaster.pid") as file:
+            main = psutil.Process(int(file.readline()))
+        for process in (main, *main.children()):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
 
     def crash(self):
         self._run("pg_ctl", "stop", "--mode=immediate")

@@ -17,10 +17,9 @@ from streamr2.files.reader import Reader
 from streamr2.files.request import Request, Rows
 from streamr2.files.sources import Source, find_sources
 from streamr2.inputs.columns import Floats, Integers, Mask
-from streamr2.monitor.monitor import Monitor
+from streamr2.monitor.monitor import Monitor, kept_entries
 from streamr2.monitor.store.entries import Entries
 from streamr2.monitor.store.events import numbered
-from streamr2.monitor.store.ledger import Ledger
 from streamr2.monitor.store.recorder import stored_ids
 
 LABEL = 0  # the model of an entry that is a label
@@ -108,11 +107,7 @@ def _record(monitor: Monitor, rows: Rows, comes_again: Mask, layout: Layout) -> 
     """An empty actual value is a label that has not come yet."""
     places, distinct = numbered(stored_ids(rows.ids))
 
-    def stored(ledger: Ledger) -> tuple[Entries, list[int]]:
-        model_ids = [ledger.catalogue.model(model).id for model in layout.models]
-        return ledger.entries_of(distinct)[0], model_ids
-
-    before, model_ids = monitor._read(stored)
+    before, model_ids = kept_entries(monitor, distinct, list(layout.models))
     replaces, labelled = np.zeros(rows.size, bool), np.zeros(rows.size, bool)
     for (model, name), model_id in zip(layout.models.items(), model_ids, strict=True):
         replaces |= _replaces(before.at(before.model == model_id), places, rows.numbers[name])
@@ -122,7 +117,7 @@ def _record(monitor: Monitor, rows: Rows, comes_again: Mask, layout: Layout) -> 
         labelled = ~np.isnan(y_true)
         replaces |= _replaces(before.at(before.model == LABEL), places, y_true)
         monitor.label_many(rows.ids.filter(labelled), y_true[labelled])
-    after, model_ids = monitor._read(stored)
+    after, model_ids = kept_entries(monitor, distinct, list(layout.models))
 
     def rows_with(chosen: Mask) -> Mask:
         return np.isin(places, after.row[chosen])

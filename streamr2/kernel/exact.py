@@ -43,6 +43,17 @@ class ExactSums(NamedTuple):
         return cls(sums.T, scale)
 
     @classmethod
+    def of_predictions(cls, y_pred: Floats, groups: Integers, count: int) -> Self:
+        """Only the sums of p and p², for predictions that have no actual value."""
+        order = np.argsort(groups, kind="stable")
+        (pred, scale), sums = _whole(y_pred[order]), cls.empty(count).values
+        used, starts = np.unique(groups[order], return_index=True)
+        if len(used):
+            sums[used, PRED] = np.add.reduceat(pred, starts)
+            sums[used, PRED_SQUARED] = np.add.reduceat(pred * pred, starts)
+        return cls(sums, scale)
+
+    @classmethod
     def of_states(cls, states: StateArray) -> Self:
         """Sums that give these states back. All their rows must have had weight 1."""
         names = ["mean_true", "mean_pred", "sum_residual", "sum_abs_residual"]
@@ -106,6 +117,13 @@ class ExactSums(NamedTuple):
                 ]
         scale = scales.max(initial=0)
         return cls(values << POWERS * (scale - scales[:, None]), scale)
+
+
+def exact_squares(values: Floats, groups: Integers) -> tuple[Integers, int]:
+    """Sum each column's squares by group, in units of 2 ** -scale. No group may be empty."""
+    order = np.argsort(groups, kind="stable")
+    (whole, scale), starts = _whole(values[order]), np.unique(groups[order], return_index=True)[1]
+    return np.add.reduceat(whole * whole, starts), 2 * scale
 
 
 def _whole(values: Floats) -> tuple[Integers, int]:

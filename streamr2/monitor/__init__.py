@@ -1,4 +1,1 @@
-"""The monitor. Writers only append events; one settler at a time pairs them and sums the pairs.
-
-A reader does the same to the events that are still unsettled, in memory, so it misses none.
-"""
+"""The monitor: two public classes, a `store` for the sums, and `verdicts` that judge those sums."""

@@ -1,166 +1,286 @@
-"""Holds events in memory and writes them from a thread, so that no caller waits."""
+"""Holds events in memory and writes them from a thread, so that no caller waits.
+
+Callers take no lock: they only append to a list, and one writer at a time takes from its front. So
+a signal handler can never wait for the call that it has interrupted.
+"""
 
 import atexit
 import os
+import queue
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from contextlib import suppress
 from typing import Self, final
 
-from streamr2.monitor.store.databases import database
+from streamr2.inputs.durations import Duration
+from streamr2.inputs.scalars import NanPolicy, omits
+from streamr2.monitor.store.connect import asked_settings
+from streamr2.monitor.store.databases import Address, database
+from streamr2.monitor.store.databases.connections import IN_A_HANDLER, PAUSE, release_write_locks
 from streamr2.monitor.store.databases.database import Row
 from streamr2.monitor.store.events import RUN, Events
 from streamr2.monitor.store.ledger import log
 from streamr2.monitor.store.recorder import Recorder
+from streamr2.monitor.store.writer import Writer
 from streamr2.saving.pickled_names import public
 
 INTERVAL = 0.25  # seconds between writes, and between tries
 IDLE_INTERVALS = 20  # after which the thread ends; the next event starts another
+CAPACITY = 500_000
 
 
 @public
 @final
 class Buffer(Recorder):
-    """`predict`, `label` and their batches, checked at once and written within a second.
+    """Takes predictions and labels in a request's path, and writes them from a thread.
 
-    It keeps them through an outage. When `capacity` rows are waiting, a call raises BufferError.
+    Its calls never wait for the database or fail with it, and it can be made while the database is
+    down. Rows are written within a second. Until then they are only in memory, so `kill -9` or a
+    power cut loses them. A normal exit writes them.
+
+    Parameters
+    ----------
+    path, bucket, keep_rows, keep_states, wait, nan_policy
+        As for `Monitor`.
+    capacity
+        The most rows that may wait. Past that, a call raises `BufferError`; no row is dropped.
+
+    Raises
+    ------
+    ValueError
+        If the URL is malformed, or a setting is impossible.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from streamr2 import Monitor
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     with Buffer(f"{folder}/eta.db") as log:
+    ...         log.predict("order-1", 31.0)
+    ...         log.label("order-1", 35.0)
+    ...     with Monitor(f"{folder}/eta.db") as monitor:
+    ...         monitor.timeline().total().mae
+    4.0
     """
 
     def __init__(
         self,
-        write: Callable[[list[Row], int], None],
-        now: Callable[[bool], float],
-        omit: bool,
-        capacity: int,
+        path: Address,
+        bucket: Duration | None = None,
+        *,
+        keep_rows: Duration | None = None,
+        keep_states: Duration | None = None,
+        wait: Duration | None = None,
+        nan_policy: NanPolicy = "omit",
+        capacity: int = CAPACITY,
     ) -> None:
-        self._write, self._clock, self._omit, self._capacity = write, now, omit, capacity
-        self._closed = False
-        self._start_afresh()
-        _buffers.add(self)
+        asked = asked_settings(
+            bucket=bucket, keep_rows=keep_rows, keep_states=keep_states, wait=wait
+        )
+        self._start(Writer(path, asked), nan_policy, capacity, owns_writer=True)
 
-    def _start_afresh(self) -> None:
-        self._lock, self._writing = threading.RLock(), threading.RLock()
-        self._waiting: list[Row] = []
-        self._count = 0
-        self._thread: threading.Thread | None = None
-        self._failure: Exception | None = None
+    def _start(
+        self, writer: Writer, nan_policy: NanPolicy, capacity: int, owns_writer: bool
+    ) -> Self:
+        if not capacity >= 1:
+            raise ValueError(f"capacity is {capacity!r}; it must be a number of rows, 1 or more")
+        self._writer, self._owns_writer = writer, owns_writer
+        self._omit, self._capacity, self._closed = omits(nan_policy), capacity, False
+        self._backlogs: dict[int, Backlog] = {}
+        return self
+
+    def _backlog(self) -> "Backlog":
+        """A forked child starts with an empty one, and the parent writes what was waiting.
+
+        It goes by the process id, since uWSGI forks without running Python's hooks.
+        """
+        process = os.getpid()
+        if process not in self._backlogs:
+            self._backlogs = {process: self._backlogs.setdefault(process, Backlog(self._writer))}
+        return self._backlogs[process]
 
     def _now(self) -> float:
-        return self._clock(False)
+        return self._writer.database.now(False)
 
     def _submit(self, events: list[Row], count: int) -> None:
-        with self._lock:
-            if self._closed:
-                raise ValueError("this buffer's monitor is closed")
-            if self._count + count > self._capacity and self._count:
-                cause = self._failure or "the database is not keeping up"
-                raise BufferError(f"the buffer holds {self._count:,} rows and is full: {cause}")
-            self._count += count
-            self._waiting += events
-            is_attended = not _exited.is_set() and (self._thread or self._start_thread())
-        if not is_attended:
+        backlog = self._backlog()
+        if not self._closed:
+            backlog.add(events, count, self._capacity)
+        if self._closed:  # perhaps only just, and too late for these events
+            raise ValueError("this buffer or its monitor is closed")
+
+    def flush(self) -> None:
+        """Wait until every row so far is on the disk.
+
+        Raises
+        ------
+        OSError
+            If nothing could be written for 30 seconds. The rows are kept, and are tried again.
+        """
+        self._backlog().flush()
+
+    def close(self) -> None:
+        """Flush, and refuse further calls. A buffer that has no monitor releases its database."""
+        self._closed = True
+        backlog = self._backlog()
+        backlog.flush()
+        backlog.finish_upkeep()
+        if self._owns_writer:
+            self._writer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close() if self._owns_writer else self.flush()
+
+
+def buffer_for(writer: Writer, nan_policy: NanPolicy, capacity: int) -> Buffer:
+    """Make a buffer that shares a monitor's connections."""
+    return Buffer.__new__(Buffer)._start(writer, nan_policy, capacity, owns_writer=False)
+
+
+class Backlog:
+    """The events of one buffer that wait in one process, and the thread that writes them."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer, self._process = writer, os.getpid()
+        self._waiting: list[Row] = []  # an item for each call, or for each run of a large batch
+        self._items_written = self._rows_added = self._rows_written = 0
+        self._writing, self._is_writing = threading.RLock(), False
+        self._thread: threading.Thread | None = None
+        self._wake = queue.SimpleQueue[None]()  # unlike an Event, it is safe in a signal handler
+        self._failure: Exception | None = None
+        _backlogs.add(self)
+
+    @property
+    def _rows(self) -> int:
+        return self._rows_added - self._rows_written
+
+    def add(self, events: list[Row], count: int, capacity: int) -> None:
+        if self._rows_added - self._rows_written + count > capacity and self._waiting:
+            cause = self._failure or "the database is not keeping up"
+            raise BufferError(f"the buffer holds {self._rows:,} rows and is full: {cause}")
+        self._waiting += events
+        self._rows_added += count
+        if _has_exited or not (self._thread or self._start_thread()):
             self.flush()
 
-    def _start_thread(self) -> threading.Thread | None:
+    def _start_thread(self) -> bool:
         # In an exit handler the main thread counts as ended, and no other is waited for.
-        if threading.current_thread().is_alive():
-            # Python waits for a thread that is no daemon, at its exit and a worker's.
-            self._thread = threading.Thread(
-                target=self._keep_writing, name="streamr2", daemon=False
-            )
-            try:
-                self._thread.start()
-            except RuntimeError:  # Python is shutting down
-                self._thread = None
-        return self._thread
+        if _has_exited or not threading.current_thread().is_alive():
+            return False
+        # Python waits for a thread that is no daemon, at its exit and a worker's.
+        thread = threading.Thread(target=self._keep_writing, name="streamr2", daemon=False)
+        try:
+            thread.start()
+        except RuntimeError:  # Python is shutting down
+            return False
+        self._thread = thread
+        return True
 
-    def _write_some(self) -> int:
-        """Writes the oldest events, and returns how many rows of them. Failure keeps them."""
+    def _write_some(self) -> None:
+        """Write the oldest events. If that fails, they stay where they are."""
         with self._writing:
-            rows, count = [], 0
-            for row in self._waiting[:RUN]:
-                rows.append(row)
-                if (count := count + row[0]) >= RUN:
+            if self._is_writing:
+                raise RuntimeError(IN_A_HANDLER)
+            items, count = [], 0
+            for item in self._waiting[:RUN]:
+                items.append(item)
+                if (count := count + item[0]) >= RUN:
                     break
-            if rows:
-                try:
-                    # Callers never wait for the server's clock, so it is read again here.
-                    self._write(Events.decoded(rows).encoded(self._clock(True)), count)
-                except Exception as error:
-                    if self._failure is None:
-                        log.warning(
-                            "holding %d rows until they can be written: %s", self._count, error
-                        )
-                    self._failure = error
-                    raise
-                with self._lock:
-                    del self._waiting[: len(rows)]
-                    self._count, self._failure = self._count - count, None
-            return len(rows)
+            if not items:
+                return
+            try:
+                self._is_writing = True
+                self._writer.open()
+                now = self._writer.database.now()  # callers never wait for the server's clock
+                self._writer.database.append(Events.decoded(items).encoded(now))
+                self._items_written += len(items)
+                del self._waiting[: len(items)]
+                self._rows_written, self._failure = self._rows_written + count, None
+                self._writer.keep_up(count, now)
+            except Exception as error:
+                if self._failure is None:
+                    log.warning("holding %d rows until they can be written: %s", self._rows, error)
+                self._failure = error
+                raise
+            finally:
+                self._is_writing = False
 
     def _keep_writing(self) -> None:
         idle = 0
         while True:
-            time.sleep(INTERVAL)
-            exiting = not threading.main_thread().is_alive()
+            with suppress(queue.Empty):
+                self._wake.get(timeout=INTERVAL)
+            is_last_chance = self._writer.is_closed or not threading.main_thread().is_alive()
             idle = 0 if self._waiting else idle + 1
             try:
-                self._drain(database.TIMEOUT if exiting else 0)
+                self._write_all(database.TIMEOUT if is_last_chance else 0)
             except Exception as error:
-                if not exiting:
-                    continue
-                log.error("exiting with %d rows unwritten: %s", self._count, error)
-            with self._lock:
-                if (exiting and self._failure) or (
-                    not self._waiting and (exiting or idle > IDLE_INTERVALS)
-                ):
+                if is_last_chance:
+                    log.error("giving up with %d rows unwritten: %s", self._rows, error)
                     self._thread = None
                     return
+            if not self._waiting and (is_last_chance or idle > IDLE_INTERVALS):
+                self._thread = None
+                if not self._waiting:  # otherwise a caller has just come, and still saw this thread
+                    return
 
-    def _drain(self, patience: float) -> None:
-        deadline, rows = time.monotonic() + patience, len(self._waiting)
-        while rows > 0 and self._waiting:
+    def _end(self) -> int:
+        """Give the number of items that will have been written when all those so far are."""
+        waiting = len(self._waiting)  # first, so that a write in between can only raise the sum
+        return waiting + self._items_written
+
+    def _write_all(self, patience: float) -> None:
+        end, deadline = self._end(), time.monotonic() + patience
+        while self._waiting and self._items_written < end:
             try:
-                rows -= self._write_some()
+                self._write_some()
             except OSError:
                 if time.monotonic() >= deadline:
                     raise
                 time.sleep(INTERVAL)
 
     def flush(self) -> None:
-        """Write all that waits. After 30 seconds of failure it raises OSError, and keeps it."""
-        self._drain(database.TIMEOUT)
+        """Wait for the thread to write the events so far, or write them here if there is none."""
+        end, earlier_failure, written = self._end(), self._failure, -1
+        while self._waiting and self._items_written < end:
+            if self._items_written > written:  # the time limit is for failure, not for progress
+                written, deadline = self._items_written, time.monotonic() + database.TIMEOUT
+                release_write_locks()
+                self._wake.put(None)
+            thread = self._thread
+            has_thread = (thread and thread.is_alive() and not _has_exited) or self._start_thread()
+            if not has_thread or thread is threading.current_thread():
+                return self._write_all(database.TIMEOUT)
+            failure = self._failure
+            if failure and failure is not earlier_failure and not isinstance(failure, OSError):
+                raise failure  # such as another program's database; trying again would not help
+            if time.monotonic() > deadline + 2 * INTERVAL:  # the thread's own try ends first
+                raise OSError(str(failure or "the database does not answer; the rows are kept"))
+            time.sleep(PAUSE)
 
-    def _close(self) -> None:
-        with self._lock:
-            self._closed = True
-        self.flush()
+    def finish_upkeep(self) -> None:
+        """Wait for the step that follows the last write, so that its connection is closed too."""
+        release_write_locks()
+        if self._writing.acquire(timeout=database.TIMEOUT):
+            self._writing.release()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.flush()
+    def flush_at_exit(self) -> None:
+        if self._thread and self._process == os.getpid():
+            self.flush()
 
 
-_buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
-_exited = threading.Event()
+_backlogs: weakref.WeakSet[Backlog] = weakref.WeakSet()
+_has_exited = False
 
 
 @atexit.register
 def _at_exit() -> None:
     """Python has joined its threads by now, so one that was started since would be cut off."""
-    _exited.set()
-    for buffer in list(_buffers):
-        if buffer._thread is not None:
-            buffer.flush()
-
-
-def _after_fork() -> None:
-    for buffer in _buffers:
-        buffer._start_afresh()  # the parent writes what was waiting
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    global _has_exited
+    _has_exited = True
+    for backlog in list(_backlogs):
+        backlog.flush_at_exit()

@@ -12,35 +12,38 @@ import numpy as np
 
 from streamr2.accumulators.timeline import Timeline, timeline_of
 from streamr2.evaluation.scorecard import Scorecard
-from streamr2.inputs.durations import Duration, duration_seconds, keeps_time_of_day
+from streamr2.inputs.durations import Duration, duration_seconds
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.keys import natural
 from streamr2.inputs.scalars import NanPolicy, omits
-from streamr2.inputs.times import DAY, EARLIEST
+from streamr2.inputs.times import DAY, EARLIEST, EPOCH
 from streamr2.inputs.zones import period_text
-from streamr2.monitor.buffer import Buffer
-from streamr2.monitor.store import upkeep
+from streamr2.monitor.buffer import CAPACITY, Buffer, buffer_for
+from streamr2.monitor.store.catalogue import Kind, hour_seconds
 from streamr2.monitor.store.cells import states_by
 from streamr2.monitor.store.comparison import compare_by_hour, compare_on_shared_ids
-from streamr2.monitor.store.connect import open_to_read, open_to_write
+from streamr2.monitor.store.connect import asked_settings, open_to_read
 from streamr2.monitor.store.databases import Address
-from streamr2.monitor.store.databases.database import Database, Row, T
-from streamr2.monitor.store.events import RUN
-from streamr2.monitor.store.ledger import Ledger, log, read_settings
+from streamr2.monitor.store.databases.database import Database, Row, T, Transaction
+from streamr2.monitor.store.entries import Entries
+from streamr2.monitor.store.history import Track, read_history, read_track
+from streamr2.monitor.store.ledger import Ledger, read_settings
 from streamr2.monitor.store.queries import bucket_records
 from streamr2.monitor.store.recorder import Recorder, model_name
-from streamr2.monitor.store.schema import start_of
+from streamr2.monitor.store.schema import Ruling, Settings, start_of
 from streamr2.monitor.store.scorecard import scorecard
 from streamr2.monitor.store.segments import as_segment
-from streamr2.monitor.verdicts import decisions
-from streamr2.monitor.verdicts.report import Counts, Report, report
+from streamr2.monitor.store.writer import Writer
+from streamr2.monitor.verdicts.decisions import acceptance
+from streamr2.monitor.verdicts.judging import Judging, judged_hours
+from streamr2.monitor.verdicts.report import Counts, Report
 from streamr2.saving.pickled_names import public
 from streamr2.statistics.comparison import Comparison
 from streamr2.statistics.noise import check_probability
 
-UPKEEP_EVENTS, UPKEEP_SECONDS = 500, 600  # a step is due after either
-RETRY_EVENTS = 100  # after finding another settler at work
-SPARE_STEPS = 3  # for what other writers have left
+RECENT_LOSS = DAY
+BUSIEST_OVER = 7 * DAY
+Case = tuple[Judging, dict[str, Track]]  # a model, and its segments by name
 
 
 class MonitorReader:
@@ -68,10 +71,9 @@ class MonitorReader:
 
     def segments(self, model: str = "default") -> list[str]:
         """A model's segments, in order: "city=oslo" for each value of each dimension."""
-        name, series = model_name(model), self._read(lambda ledger: ledger.catalogue.series)
-        return sorted(
-            {part for one in series if one.model == name for part in one.segment}, key=natural
-        )
+        name = model_name(model)
+        series = self._read(lambda ledger: ledger.catalogue.of_model(name, Kind.HOURS))
+        return sorted((part for one in series.values() for part in one.segment), key=natural)
 
     def timeline(self, model: str = "default", segment: object = None) -> Timeline:
         """A new Timeline of the labelled predictions. `segment` may leave dimensions out."""
@@ -136,8 +138,67 @@ class MonitorReader:
 
     def report(self, window: Duration | None = None, most: int | None = None) -> Report:
         """The health of each model and segment; past `most`, of the busiest."""
-        now = self._database.now()
-        return self._read(lambda ledger: report(ledger, now, window, most))
+        now, hours = self._database.now(), None
+        if window is not None:
+            seconds = self._grid.count(window, "window") * self._grid.width
+            hours = math.ceil(seconds / hour_seconds(self._grid.width))
+
+        def gather(ledger: Ledger) -> tuple[dict[str, Case], int, Settings, int]:
+            cases, omitted = _cases(ledger, now, hours, most)
+            return cases, omitted, ledger.settings, len(ledger.damaged)
+
+        # Judging takes long, and an open transaction would keep a file's log growing.
+        cases, omitted, settings, damaged = self._read(gather)
+        health = {
+            (model, segment): one
+            for model, (judging, tracks) in cases.items()
+            for segment, one in judging.healths(tracks).items()
+        }
+        is_recent = settings.last_loss and now - settings.last_loss < RECENT_LOSS
+        recent_loss = EPOCH + timedelta(seconds=settings.last_loss) if is_recent else None
+        counts = Counts(settings.refused, settings.expired_labels)
+        return Report(health, omitted, counts, settings.waiting_labels, recent_loss, damaged)
+
+
+def _cases(
+    ledger: Ledger, now: float, window: int | None, most: int | None, only: str | None = None
+) -> tuple[dict[str, Case], int]:
+    """Read what each model is judged by. Also count the verdicts that `most` leaves out."""
+    catalogue, hour = ledger.catalogue, ledger.hour
+    in_use = (
+        m for m in catalogue.model_names() if catalogue.decided(m, Ruling.RETIRED) == EARLIEST
+    )
+    models = [only] if only else sorted(in_use, key=natural)
+    hours = judged_hours(hour, ledger.settings.wait, now, window)
+    first, end = hours.start * hour, hours.stop * hour
+    cases: dict[str, Case] = {
+        model: (Judging(read_history(ledger, model, first, end), hours, now, window), {})
+        for model in models[:most]
+    }
+    segments = []
+    for model in models:
+        start = cases[model][0].span.start * hour if model in cases else first
+        found = catalogue.of_model(model, Kind.HOURS, between=(start, end)).values()
+        segments += [series for series in found if series.segment]
+    wanted = len(models) + len(segments)
+    if most is not None and wanted > most:
+        segments.sort(key=lambda s: -ledger.records(s, int(now) - BUSIEST_OVER)["predicted"].sum())
+        segments = segments[: max(0, most - len(models))]
+    for series in sorted(segments, key=lambda series: natural(series.segment[0])):
+        judging, tracks = cases[series.model]
+        tracks[series.segment[0]] = read_track(ledger, series, judging.span.start * hour, end)
+    return cases, wanted - len(cases) - len(segments)
+
+
+def kept_entries(
+    monitor: MonitorReader, ids: list[bytes], models: list[str]
+) -> tuple[Entries, list[int]]:
+    """Give what is kept for these ids, and the numbers by which it knows these models."""
+
+    def read(ledger: Ledger) -> tuple[Entries, list[int]]:
+        return ledger.entries_of(ids)[0], [ledger.catalogue.model(name).id for name in models]
+
+    return monitor._read(read)
 
 
 def reading(address: Address) -> closing[MonitorReader]:
@@ -149,8 +210,40 @@ def reading(address: Address) -> closing[MonitorReader]:
 class Monitor(Recorder, MonitorReader):
     """Pairs predictions with late labels, in an SQLite file or at a `postgresql://` URL.
 
-    A new one has 5-minute buckets, waits 90 days for a label, and keeps raw rows for 7 days and
-    states for 400. Settings that are left out stay as the database has them.
+    A call that has returned is on the disk. In a request's path, use a `Buffer` instead, which
+    never waits for the database. A setting that is left out stays as the database has it.
+
+    Parameters
+    ----------
+    path
+        The file or URL. If it holds no monitor, one is made. An earlier schema is upgraded.
+    bucket
+        The finest unit of time. It must divide a day, or be whole days. A new monitor has "5m".
+    keep_rows
+        How long an id's rows stay for replays and corrections. A new monitor has "7d".
+    keep_states
+        How long the sums stay. A new monitor has "400d".
+    wait
+        How long a prediction waits for its label. A new monitor has "90d".
+    nan_policy
+        With "omit", a missing value or a prediction that is not finite is recorded as missing.
+        With "raise", it is an error.
+
+    Raises
+    ------
+    OSError
+        If the database cannot be reached or written.
+    ValueError
+        If it is another program's, has a newer schema or has buckets of another width.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder, Monitor(f"{folder}/eta.db") as monitor:
+    ...     monitor.predict("order-1", 31.0, model="eta", segment={"city": "oslo"})
+    ...     monitor.label("order-1", 35.0)
+    ...     monitor.timeline("eta", "city=oslo").total().mae
+    4.0
     """
 
     def __init__(
@@ -161,72 +254,75 @@ class Monitor(Recorder, MonitorReader):
         keep_rows: Duration | None = None,
         keep_states: Duration | None = None,
         wait: Duration | None = None,
-        nan_policy: NanPolicy = "raise",
+        nan_policy: NanPolicy = "omit",
     ) -> None:
-        given = {"bucket": bucket, "keep_rows": keep_rows, "keep_states": keep_states, "wait": wait}
-        asked = {name: duration_seconds(d, name) for name, d in given.items() if d is not None}
-        if bucket is not None:
-            asked["width"] = asked.pop("bucket")
-        if not keeps_time_of_day(asked.get("width", DAY)):
-            raise ValueError(f"bucket is {bucket!r}; it must divide a day, or be whole days")
-        self._omit = omits(nan_policy)
-        MonitorReader.__init__(self, open_to_write(path, asked))
+        asked = asked_settings(
+            bucket=bucket, keep_rows=keep_rows, keep_states=keep_states, wait=wait
+        )
+        self._omit, self._writer = omits(nan_policy), Writer(path, asked)
+        try:
+            self._writer.open()
+            MonitorReader.__init__(self, self._writer.database)
+        except BaseException:
+            self._writer.close()
+            raise
         self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self._closed = False
-        self._unsettled, self._upkeep_at, self._last_upkeep = 0, UPKEEP_EVENTS, -math.inf
 
     def _now(self) -> float:
         return self._database.now()
 
     def _submit(self, events: list[Row], count: int) -> None:
-        if events:
-            self._database.append(events)
-            self._unsettled += count
-            now = events[0][1]
-            if self._unsettled >= self._upkeep_at or abs(now - self._last_upkeep) > UPKEEP_SECONDS:
-                self._tend(count, now)
+        self._writer.submit(events, count)
 
-    def _tend(self, count: int, now: float) -> None:
-        """Upkeep in proportion to the events written, so that it keeps pace.
+    def buffered(self, capacity: int = CAPACITY) -> Buffer:
+        """Make a `Buffer` that shares this monitor's connections, and is closed with it.
 
-        A small call passes if another settler is at work, and still owes. A large one waits.
+        Parameters
+        ----------
+        capacity
+            The most rows that may wait. Past that, a call raises `BufferError`.
         """
-        owed, self._unsettled, self._last_upkeep = max(self._unsettled, UPKEEP_EVENTS), 0, now
-        step = partial(upkeep.step, most=2 * min(owed, RUN), now=now)
-        self._upkeep_at = UPKEEP_EVENTS
-        try:
-            for _ in range(1 + SPARE_STEPS + 2 * (owed // RUN)):
-                more = self._database.change(step, wait=count >= RUN)
-                if more is None:
-                    self._unsettled, self._upkeep_at = owed, owed + RETRY_EVENTS
-                if not more:
-                    return
-            self._last_upkeep = now - UPKEEP_SECONDS  # the next second's first call goes on
-        except (OSError, ValueError) as error:  # the caller's events are stored, and reads see them
-            log.error("upkeep failed, and will be tried again: %s", error)
-
-    def buffered(self, capacity: int = 500_000) -> Buffer:
-        """The same calls for a request's path: they never wait for the database or fail with it."""
         if self._closed:
             raise ValueError("this monitor is closed")
-        buffer = Buffer(self._submit, self._database.now, self._omit, capacity)
+        buffer = buffer_for(self._writer, self.nan_policy, capacity)
         self._buffers.add(buffer)
         return buffer
 
     def accept(self, model: str = "default") -> None:
         """Today's errors are the new normal. If the model has stalled, today's traffic is."""
-        self._database.change(partial(decisions.accept, name=model_name(model), now=self._now()))
+        name, now = model_name(model), self._now()
+
+        def decide(transaction: Transaction) -> None:
+            ledger = Ledger.up_to_date(transaction)
+            catalogue = ledger.catalogue
+            catalogue.check_known(name)
+            judging, tracks = _cases(ledger, now, None, None, only=name)[0][name]
+            errors_from = catalogue.decided(name, Ruling.ERRORS_ACCEPTED)
+            ruling, time = acceptance(judging.healths(tracks)[None], errors_from, ledger.hour, now)
+            catalogue.decide(name, (), ruling, time, int(now))
+            ledger.save()
+
+        self._database.change(decide)
 
     def retire(self, model: str = "default") -> None:
         """The model's silence is meant, so reports leave it out. A new prediction revives it."""
-        self._database.change(partial(decisions.retire, name=model_name(model), now=self._now()))
+        name, now = model_name(model), int(self._now())
+
+        def decide(transaction: Transaction) -> None:
+            ledger = Ledger.up_to_date(transaction)
+            ledger.catalogue.check_known(name)
+            ledger.catalogue.decide(name, (), Ruling.RETIRED, now, now)
+            ledger.save()
+
+        self._database.change(decide)
 
     def close(self) -> None:
         """Flush its buffers, and release the database. Every call that has returned is stored."""
         self._closed = True
         for buffer in list(self._buffers):
-            buffer._close()
-        MonitorReader.close(self)
+            buffer.close()
+        self._writer.close()
 
     def __enter__(self) -> Self:
         return self

@@ -137,9 +137,8 @@ def test_a_full_disk_under_a_server_is_named_and_loses_nothing():
 def test_a_damaged_cell_is_named_and_stops_nothing_else(monitor, sql, caplog):
     for model in ("a", "b"):
         monitor.predict_many(range(1000), np.ones(1000), model)
-    first = sql("select min(place) from streamr2.cells where place >= ?", 2 << 39)[0][
-        0
-    ]  # a's total
+    ((total,),) = sql("select min(id) from streamr2.models")
+    ((first,),) = sql("select min(place) from streamr2.cells where place >= ?", total << 39)
     (other,) = sql("select record from streamr2.cells order by place desc limit 1")[0]
     sql(
         "update streamr2.cells set record = ? where place = ?", other, first
@@ -161,8 +160,8 @@ def test_upkeep_that_fails_is_reported(monitor, sql, caplog):
 
 def test_a_buffer_writes_by_itself_and_checks_in_the_caller(monitor):
     with monitor.buffered() as log:
-        with pytest.raises(ValueError, match="y_pred is NaN"):
-            log.predict(0, None)
+        with pytest.raises(ValueError, match="not a real number"):
+            log.predict(0, "five")
         for seed in range(4):
             write(log, seed)
         deadline = time.monotonic() + 5

@@ -13,6 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from oracle import P, Y, assert_exact
 
 import streamr2 as sr
+from streamr2.monitor.store import history, schema
 
 HOUR, DAY = 3600, 86_400
 KEEP_ROWS, WAIT = 3 * HOUR, 6 * HOUR
@@ -21,8 +22,8 @@ ids, values = st.sampled_from([1, "1", "b", "c"]), st.sampled_from([0.1, 2.0, 1e
 
 def settle(monitor):
     """As a busy service would."""
-    monitor._tend(10**6, monitor._now())
-    monitor._tend(10**6, monitor._now())
+    for _ in range(2):
+        monitor._writer.tend(10**6, monitor._now())
 
 
 class Machine(RuleBasedStateMachine):
@@ -34,8 +35,8 @@ class Machine(RuleBasedStateMachine):
         self.monitor = sr.Monitor(
             address, "1h", keep_rows="3h", wait="6h", keep_states="1000d", nan_policy="omit"
         )
-        for table in ("models", "series", "events", "kept_rows", "cells", "closed", "lags"):
-            sql(f"delete from streamr2.{table}")
+        for table in schema.TABLES[1:]:
+            sql(f"delete from {table}")
         sql("update streamr2.settings set refused = 0, expired_labels = 0, waiting_labels = 0")
         self.predictions, self.labels, self.kept_from, self.closed, self.gone = (
             {},
@@ -278,7 +279,7 @@ def test_old_history_loads_in_any_order_and_then_closes(monitor, clock):
     [
         (lambda m: m.predict(9, 1, time=time.time() + 9 * DAY), "9.0 days in the future"),
         (lambda m: m.predict_many([8, 9], [1, 1], time=[0, 1.7e12]), "milliseconds"),
-        (lambda m: m.predict_many([8, 9], [1, None]), r"y_pred\[1\] is NaN or missing"),
+        (lambda m: m.predict_many([8, 9], [1, "x"]), r"y_pred\[1\] is 'x'"),
         (lambda m: m.predict_many([8, None], [1, 1]), r"row_ids\[1\] is None"),
         (lambda m: m.predict_many([8, 9], [1]), "unequal lengths"),
         (lambda m: m.predict(9, "1"), "not a real number"),
@@ -320,7 +321,8 @@ def test_a_missing_value_erases_nothing_but_can_be_filled_in(address):
         assert (monitor.timeline().n, monitor.timeline().total().mse) == (2, 4)
 
 
-def test_storage_stops_growing(address, clock, sql):
+def test_storage_stops_growing(address, clock, sql, monkeypatch):
+    monkeypatch.setattr(history, "FIRST_DAYS", 2)  # whose hours are kept for good
     sizes = []
     for day in range(10):
         with sr.Monitor(address, "1h", keep_rows="1d", wait="2d", keep_states="3d") as monitor:
@@ -329,6 +331,6 @@ def test_storage_stops_growing(address, clock, sql):
                 names = 10**6 + 100 * (24 * day + hour) + np.arange(100)
                 monitor.predict_many(names[10:], np.ones(90), segment=names[10:] % 5)
                 monitor.label_many(names[:90], np.ones(90))
-        tables = ("events", "kept_rows", "cells", "closed")
+        tables = ("events", "kept_rows", "cells", "closed", "scored", "series")
         sizes.append(sum(sql(f"select count(*) from streamr2.{table}")[0][0] for table in tables))
     assert sizes[-1] <= 1.01 * sizes[4]

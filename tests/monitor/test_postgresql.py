@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import postgres
 import psycopg
 import pytest
 
@@ -95,6 +96,9 @@ def test_nothing_outlives_a_transaction(url):
         "postgresql:/tester:{0}@/postgres?host={1}",
         "postgresql://tester@/postgres&password={0}?host={1}",
         "tester:{0}@/postgres?host={1}",
+        "postgresql://tester@/postgres?host={1}&password=x&{0}=y",
+        "postgresql://tester:x?{0}=y@/postgres?host={1}",
+        "postgresql://tester:{0}/postgres?host={1}",
         "dbname=postgres user=tester password={0}",
         "postgresql+psycopg://tester:{0}@/postgres?host={1}",
     ],
@@ -109,6 +113,38 @@ def test_a_password_is_never_shown(url, server, form, tmp_path, monkeypatch):
         shown = "".join(traceback.format_exception(error))
     assert "secret" not in shown
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("option", ["schema=public", "pgbouncer=true"])
+@pytest.mark.parametrize("kind", [sr.Monitor, sr.Buffer])
+def test_an_option_of_another_program_is_named(url, option, kind):
+    with pytest.raises(ValueError, match=f"the option '{option.partition('=')[0]}'"):
+        kind(f"{url}&{option}")
+
+
+def test_a_database_that_was_made_under_the_c_locale(server):
+    with psycopg.connect(server.url, autocommit=True) as admin:
+        admin.execute("create database plain encoding 'SQL_ASCII' locale 'C' template template0")
+    for _ in range(2):
+        with sr.Monitor(server.url.replace("/postgres?", "/plain?")) as monitor:
+            monitor.predict_many(["é'", "\\"], [1, 2], "模型", {"city": "Tromsø"})
+            monitor.label("é'", 3)
+            monitor.retire("模型")
+            assert monitor.timeline("模型", "city=Tromsø").total().sse == 4
+
+
+@pytest.mark.usefixtures("server")
+def test_a_call_that_has_returned_survives_a_server_that_commits_lazily():
+    """The server writes its log only every ten seconds, unless a commit asks for it."""
+    settings = "synchronous_commit=off", "wal_writer_delay=10s"
+    with postgres.Server(*settings) as lazy, sr.Monitor(lazy.url) as monitor:
+        calls = lambda: monitor.predict_many([1, 2], [1, 1]), lambda: monitor.label(1, 3)
+        for call in (*calls, monitor.retire):
+            call()
+            lazy.crash()
+            lazy.start()
+        assert (monitor.timeline().total().sse, monitor.coverage("1h")) == (4, 0.5)
+        assert monitor.report().health == {}
 
 
 def test_the_fleet_example_counts_each_order_once(url):

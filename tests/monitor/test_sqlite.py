@@ -24,7 +24,7 @@ def run_sql(path, script):
             lambda path: (path.unlink(), run_sql(path, "create table users (name)")),
             "another program's",
         ),
-        (lambda path: run_sql(path, "pragma user_version = 3"), "version 3.*upgrade"),
+        (lambda path: run_sql(path, "pragma user_version = 4"), "version 4.*upgrade"),
         (lambda path: run_sql(path, "update settings set width = 60"), "has 1m buckets, not 5m"),
     ],
 )
@@ -74,19 +74,15 @@ def test_the_log_stays_small_without_automatic_checkpoints(path):
         assert os.path.getsize(f"{path}-wal") < 3 * sqlite.LOG_BYTES
 
 
-def test_batches_and_the_first_call_of_each_second_wait_for_the_disk(path, monkeypatch):
-    monkeypatch.setattr("time.time", lambda: now)
-    now = 1.7e9
+def test_every_commit_waits_for_the_disk(path):
     with sr.Monitor(path) as monitor:
-        connection = monitor._database._writer.connection
+        connection = monitor._database._pool.slots[0].connection
         connection.executescript("""
-            create temp table commits (is_synced);
+            create temp table commits (synchronous, fullfsync);
             create temp trigger noted after insert on events begin
-                insert into commits select synchronous >= 2 from pragma_synchronous;
+                insert into commits select * from pragma_synchronous, pragma_fullfsync;
             end""")
-        for now in (1.7e9, 1.7e9 + 0.5, 1.7e9 + 1):  # noqa: B007 (the clock reads it)
+        for _ in range(3):
             monitor.predict(1, 1.0)
         monitor.label_many([1, 2], [1.0, 2.0])
-        monitor.label(1, 3.0)
-        synced = [is_synced for (is_synced,) in connection.execute("select * from commits")]
-    assert synced == [True, False, True, True, False]
+        assert connection.execute("select * from commits").fetchall() == [(2, 1)] * 4

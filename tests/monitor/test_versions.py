@@ -7,8 +7,11 @@ import shutil
 import signal
 import sqlite3
 from contextlib import closing
+from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
+import psycopg
 import pytest
 from oracle import assert_exact
 from typer.testing import CliRunner
@@ -17,7 +20,8 @@ import streamr2 as sr
 from streamr2.cli.commands import app
 from streamr2.monitor.monitor import MonitorReader
 from streamr2.monitor.store.connect import open_to_read
-from streamr2.monitor.store.migrations import version1
+from streamr2.monitor.store.migrations import version1, version2
+from streamr2.monitor.store.queries import predictions_by_hour, worst_rows
 
 HERE = Path(__file__).parent
 DAY = 86_400
@@ -95,6 +99,105 @@ def test_an_upgrade_survives_being_killed(busy):
     with sr.Monitor(busy) as monitor:
         assert_whole(monitor)
     assert process.exitcode == -signal.SIGKILL
+
+
+# Made by 0.2.0 with three models on shared ids, forgotten history, an accepted and a retired model,
+# labels that never came, and an event that still waits. v2.sql is the same monitor on PostgreSQL.
+V2 = json.loads((HERE / "v2.json").read_text())
+BUCKET = 6 * 3600
+
+
+@pytest.fixture
+def version_2(address, clock):
+    clock.now = V2["now"]
+    if not address.startswith("postgresql:"):
+        return str(shutil.copy(HERE / "v2.db", address))
+    with psycopg.connect(address) as connection:
+        connection.execute((HERE / "v2.sql").read_text())
+    return address
+
+
+def pairs_of(model, labels, city=None):
+    return {
+        row_id: (labels[row_id], p)
+        for row_id, own_model, own_city, _, p in V2["predictions"]
+        if own_model == model and city in (None, own_city) and row_id in labels and p is not None
+    }
+
+
+def assert_whole_version_2(monitor, labels=V2["labels"]):
+    for city in (None, "oslo"):
+        segment = city and {"city": city}
+        for model in "abc":
+            rows = list(pairs_of(model, labels, city).values())
+            assert_exact(monitor.timeline(model, segment).total(), rows)
+        for a, b in ("ab", "ca", "bc"):
+            rows = [pairs_of(model, labels, city) for model in (a, b)]
+            shared, found = rows[0].keys() & rows[1].keys(), monitor.compare(a, b, segment=segment)
+            mses = [
+                sum(Fraction(own[i][0] - own[i][1]) ** 2 for i in shared) / len(shared)
+                for own in rows
+            ]
+            assert (found.n, found.mse_a, found.mse_b) == pytest.approx(
+                (len(shared), *mses), rel=1e-13
+            )
+    assert list(monitor.counts()) == V2["counts"]
+
+
+def test_version_2_opens_whole_and_goes_on(version_2):
+    with closing(MonitorReader(open_to_read(version_2))) as reader:
+        assert_whole_version_2(reader)
+    with sr.Monitor(version_2) as monitor:
+        assert_whole_version_2(monitor)
+        statuses = [[*key, health.status] for key, health in monitor.report().health.items()]
+        assert statuses == V2["statuses"]
+        # One is a correction, and two are late.
+        later = {"13-1-0": 50.5, "12-0-3": 101.0, "unsettled": 96.0}
+        monitor.label_many(list(later), list(later.values()))
+        monitor._writer.tend(0, V2["now"])
+        assert_whole_version_2(monitor, V2["labels"] | later)
+        assert monitor._read(lambda ledger: worst_rows(ledger, "a", (), 0, 1))[0].id == b"13-1-0"
+
+
+def test_what_version_2_did_not_keep_is_unknown(version_2):
+    with sr.Monitor(version_2) as monitor:
+        found = monitor._read(lambda ledger: predictions_by_hour(ledger, "a"))
+        assert monitor._read(lambda ledger: ledger.settings.upgraded) == V2["now"]
+    for start, count, mean, variance in zip(*found, strict=True):
+        rows = [r for r in V2["predictions"] if r[1] == "a" and 0 <= r[3] - start < BUCKET]
+        values = [row[4] for row in rows]
+        is_lost = rows[0][0].startswith("6-")  # one of them expired without a label
+        want = (np.nan, np.nan) if is_lost else (np.mean(values), np.var(values))
+        assert (count, mean, variance) == pytest.approx(
+            (len(values), *want), rel=1e-12, nan_ok=True
+        )
+    assert np.isnan(found.mean).sum() == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_an_upgrade_of_version_2_survives_being_killed(version_2):
+    def die_half_way():
+        version2._upgrade_rows = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        sr.Monitor(version_2)
+
+    process = multiprocessing.get_context("fork").Process(target=die_half_way)
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
+    with sr.Monitor(version_2) as monitor:
+        assert_whole_version_2(monitor)
+
+
+@pytest.mark.parametrize("address", ["url"], indirect=True)
+def test_a_reader_keeps_its_rights_through_an_upgrade(version_2, server):
+    with psycopg.connect(version_2, autocommit=True) as admin:
+        admin.execute('create role "Old-Reader" login')
+        admin.execute('grant usage on schema streamr2 to "Old-Reader"')
+        admin.execute('grant select on all tables in schema streamr2 to "Old-Reader"')
+    for _ in range(2):
+        with closing(MonitorReader(open_to_read(server.url_of("Old-Reader")))) as reader:
+            assert_whole_version_2(reader)
+        sr.Monitor(version_2).close()
 
 
 def test_a_copy_goes_there_and_back_but_never_over_another(busy, url, path):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamr2.inputs.columns import Integers
+from streamr2.inputs.columns import Integers, Mask
 from streamr2.kernel.exact import ExactSums
 from streamr2.kernel.state_array import StateArray
 from streamr2.monitor.store.databases.database import Row
@@ -43,7 +43,7 @@ class Cells(NamedTuple):
     @classmethod
     def decoded(cls, rows: list[Row]) -> tuple["Cells", list[int]]:
         """The whole ones among stored rows, and the places of the damaged."""
-        whole = [row for row in rows if is_whole(row[0], row[1]) and _is_sealed(row[0], row[2])]
+        whole = [row for row in rows if is_whole(row[0], row[1]) and is_sealed(row[0], row[2])]
         records = np.frombuffer(b"".join(row[1] for row in whole), CELL)
         tallies = np.column_stack([records[name] for name in TALLIES])
         sums = ExactSums.decoded([row[2][:-CRC_BYTES] for row in whole])
@@ -56,6 +56,12 @@ class Cells(NamedTuple):
             self.tallies[places],
             self.sums._replace(values=self.sums.values[places]),
         )
+
+    def are_empty(self) -> Mask:
+        """Sums are exact, so a cell whose rows have all been taken out is zero throughout."""
+        is_empty: Mask = np.count_nonzero(self.tallies, 1) == 0
+        is_empty[is_empty] = ~self.sums.values[is_empty].astype(bool).any(1)
+        return is_empty
 
     def records(self) -> Records:
         records, states = np.zeros(len(self.places), CELL), self.sums.states(self.tallies[:, N])
@@ -72,15 +78,15 @@ class Cells(NamedTuple):
         bodies = split(self.records().tobytes(), list(range(size, size * len(places) + 1, size)))
         return [
             places,
-            [_sealed(body[:-CRC_BYTES]) for body in bodies],
+            [sealed(body[:-CRC_BYTES]) for body in bodies],
             [
-                _sealed(exact, place)
+                sealed(exact, place)
                 for place, exact in zip(places, self.sums.encoded(), strict=True)
             ],
         ]
 
 
-def _sealed(body: bytes, place: int | None = None) -> bytes:
+def sealed(body: bytes, place: int | None = None) -> bytes:
     """With a CRC, as a database need not notice damage in a value. A record holds its place."""
     return body + zlib.crc32(body, _seed(place)).to_bytes(CRC_BYTES, "little")
 
@@ -89,12 +95,12 @@ def _seed(place: int | None) -> int:
     return 0 if place is None else zlib.crc32(place.to_bytes(8, "little"))
 
 
-def _is_sealed(place: int | None, stored: object) -> bool:
+def is_sealed(place: int | None, stored: object) -> bool:
     return type(stored) is bytes and zlib.crc32(stored, _seed(place)) == WHOLE
 
 
 def is_whole(place: int, record: Any) -> bool:
-    return _is_sealed(None, record) and record[:8] == place.to_bytes(8, "little")
+    return is_sealed(None, record) and record[:8] == place.to_bytes(8, "little")
 
 
 def decode_records(rows: list[Row]) -> tuple[Records, list[int]]:

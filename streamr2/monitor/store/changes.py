@@ -1,17 +1,20 @@
-"""What a set of entries adds to the cells. A correction adds the new set and takes out the old."""
+"""What a set of entries adds to the sums. A correction adds the new set and takes out the old."""
 
+from collections import defaultdict
 from collections.abc import Callable
-from itertools import count, zip_longest
+from functools import partial
+from itertools import chain, groupby, islice, zip_longest
 from typing import Any
 
 import numpy as np
 
-from streamr2.inputs.columns import Floats, Integers
+from streamr2.inputs.columns import Integers
 from streamr2.inputs.times import DAY
-from streamr2.kernel.exact import ExactSums
+from streamr2.kernel.exact import ExactSums, exact_squares
 from streamr2.monitor.store.catalogue import Catalogue, Kind, Series
 from streamr2.monitor.store.cells import Cells
 from streamr2.monitor.store.entries import Entries
+from streamr2.monitor.store.overlaps import Models, Overlap
 from streamr2.monitor.store.schema import TALLIES, place_of, series_of, start_of
 
 # A prediction that arrives later than this is history being loaded, and no sign of life.
@@ -25,22 +28,20 @@ def _by_bucket(series: Series) -> list[Series]:
     return [series, series.total]
 
 
-def _by_hour(series: Series) -> list[Series]:
-    return [Series(Kind.HOURS, series.model, "", part) for part in [(), *zip(series.segment)]]
+def _by_hour(kind: Kind, series: Series) -> list[Series]:
+    return [Series(kind, series.model, part) for part in [(), *zip(series.segment)]]
 
 
-def _by_arrival(series: Series) -> list[Series]:
-    return [Series(Kind.ARRIVALS, series.model)]
-
-
-def changes(entries: Entries, signs: Integers, catalogue: Catalogue, hour: int) -> Cells:
+def cell_changes(entries: Entries, signs: Integers, catalogue: Catalogue, hour: int) -> Cells:
     """`entries` are in order of row and model. Each counts with its row's sign."""
     has_label, y_true, label_arrived = entries.labels(len(signs))
     predictions = entries.at(entries.model > 0)
+    labels = _label_counts(entries, signs, hour)
     row, y_pred, start = predictions.row, predictions.value, predictions.start
     paired, y_true, signs = has_label[row], y_true[row], signs[row]
     paired_at = np.maximum(label_arrived[row], predictions.arrived)
     counted = ~np.isnan(y_true + y_pred)
+    unpaired = ~counted & ~np.isnan(y_pred)
     live = predictions.arrived - start <= LIVE
 
     # Rows that go to the same cells are summed once, and their groups then sent to each.
@@ -63,6 +64,11 @@ def changes(entries: Entries, signs: Integers, catalogue: Catalogue, hour: int) 
     came, met = came[first], met[first]
     pairs = groups.tallies[:, N] + groups.tallies[:, N_SKIPPED]
     nothing = ExactSums.empty(len(first))
+    waiting = Cells(
+        place_of(series, start // hour * hour),
+        _tallies(group, len(first), n=unpaired),
+        ExactSums.of_predictions(y_pred[unpaired], group[unpaired], len(first)),
+    )
 
     def moved(starts: Integers) -> Cells:
         later = groups.tallies.copy()
@@ -74,48 +80,57 @@ def changes(entries: Entries, signs: Integers, catalogue: Catalogue, hour: int) 
         tallies[:, COLUMN[name]] = counts
         return Cells(place_of(series, starts), tallies, nothing).at(live & (counts != 0))
 
-    hourly = [
-        moved(start // hour * hour),
-        arrivals("predictions_came", came, groups.tallies[:, PREDICTED]),
-        arrivals("labels_came", met, pairs),
-    ]
-    return Cells.joined(
-        [
-            _sent(groups, _by_bucket, catalogue),
-            _sent(Cells.joined(hourly), _by_hour, catalogue),
-            _sent(moved(met).at(live & (pairs != 0)), _by_arrival, catalogue),
-            *_rivalries(
-                predictions.at(counted), (y_true - y_pred)[counted], signs[counted], catalogue
-            ),
-        ]
-    )
+    hourly = {
+        Kind.HOURS: [
+            moved(start // hour * hour),
+            arrivals("predictions_came", came, groups.tallies[:, PREDICTED]),
+            arrivals("labels_came", met, pairs),
+        ],
+        Kind.ARRIVALS: [moved(met).at(live & (pairs != 0))],
+        Kind.UNPAIRED: [_signed(waiting, signs[first]).at(waiting.tallies[:, N] != 0)],
+    }
+    parts = [_sent(Cells.joined(c), partial(_by_hour, k), catalogue) for k, c in hourly.items()]
+    return Cells.joined([labels, _sent(groups, _by_bucket, catalogue), *parts])
 
 
-def _rivalries(
-    scored: Entries, errors: Floats, signs: Integers, catalogue: Catalogue
-) -> list[Cells]:
-    """For each two models on one id. The time and the segment are those of the older model."""
-    parts = []
-    for distance in count(1):
-        ours = np.flatnonzero(scored.row[:-distance] == scored.row[distance:])
-        if not len(ours):
-            break
-        own, rival = scored.at(ours), scored.model[ours + distance]
-        group, first = _groups(signs[ours], own.series, rival, own.start)
-        both = zip(own.series[first].tolist(), rival[first].tolist(), strict=True)
-        series = [
-            catalogue.series[one]._replace(rival=catalogue.series[other].model)
-            for one, other in both
-        ]
-        places = place_of(np.array(list(map(catalogue.id_of, series))), own.start[first])
-        sums = ExactSums.of_groups(errors[ours], errors[ours + distance], group, len(first))
-        cells = Cells(places, _tallies(group, len(first), n=np.ones(len(ours))), sums)
-        parts.append(_sent(_signed(cells, signs[ours][first]), _by_bucket, catalogue))
-    return parts
+def _label_counts(entries: Entries, signs: Integers, hour: int) -> Cells:
+    """Count the labels of each hour, and those among them that no model has predicted."""
+    labels = entries.at(entries.model == 0)
+    hours, group = np.unique(labels.arrived // hour * hour, return_inverse=True)
+    signs, is_alone = signs[labels.row], np.bincount(entries.row)[labels.row] == 1
+    tallies = _tallies(group, len(hours), labels_came=signs, missing_predictions=signs * is_alone)
+    return Cells(place_of(0, hours), tallies, ExactSums.empty(len(hours)))
+
+
+def overlap_changes(entries: Entries, signs: Integers, catalogue: Catalogue) -> dict[int, Overlap]:
+    """Give the changes by place, for the ids that several models have scored."""
+    scored, errors = entries.scored(len(signs))
+    models_of_row = np.bincount(scored.row)[scored.row]
+    found = defaultdict[int, Overlap](Overlap)
+    for count in np.unique(models_of_row[models_of_row > 1]).tolist():
+        # These have a line for each id, and a column for each of its models.
+        table = Entries._make(f.reshape(-1, count) for f in scored.at(models_of_row == count))
+        sign = signs[table.row[:, 0]]
+        group, first = _groups(sign, *table.series.T, *table.start.T)
+        sums, scale = exact_squares(errors[models_of_row == count].reshape(-1, count), group)
+        terms = np.column_stack([np.bincount(group).astype(object), sums]) * sign[first, None]
+        table = table.at(first)
+        forgotten = catalogue.is_forgotten(table.model, table.start)
+        named = catalogue.series(np.unique(table.series).tolist())
+        lines = (column.tolist() for column in (table.model, table.series, table.start, forgotten))
+        for term, models, series, starts, is_gone in zip(terms.tolist(), *lines, strict=True):
+            places = range(count - 1)  # the newest model is never the older of a pair
+            for _, run in groupby(places, lambda i: (named[series[i]].segment, starts[i])):  # noqa: B023
+                lead, *others = run
+                key = Models(tuple(models[lead:]), 1 + len(others))
+                for target in () if is_gone[lead] else (series[lead], models[lead]):
+                    own = [term[0], *term[1 + lead :]]
+                    found[place_of(target, starts[lead])].add(key, own, scale)
+    return found
 
 
 def _groups(*columns: Any) -> tuple[Integers, Integers]:
-    """Each row's group of equal rows, and one row from each group."""
+    """Give each row's group of equal rows, and one row from each group."""
     order = np.lexsort(columns)
     begins = np.zeros(len(order), bool)
     begins[:1] = True
@@ -140,10 +155,12 @@ def _signed(cells: Cells, signs: Integers) -> Cells:
 
 
 def _sent(cells: Cells, targets: Targets, catalogue: Catalogue) -> Cells:
-    """A copy of each cell for each target of its series. What has been forgotten stays so."""
+    """Copy each cell to each target of its series. What has been forgotten stays so."""
     sources, source = np.unique(series_of(cells.places), return_inverse=True)
-    each = [catalogue.series[number] for number in sources.tolist()]
-    ids = [list(map(catalogue.id_of, targets(series))) for series in each]
+    each = list(catalogue.series(sources.tolist()).values())
+    wanted = list(map(targets, each))
+    found = iter(catalogue.ids_of(chain(*wanted)))
+    ids = [list(islice(found, len(some))) for some in wanted]
     table = np.array(list(zip_longest(*ids, fillvalue=0)), np.int64).reshape(-1, len(ids) or 1).T
     models = np.array([catalogue.model(series.model).id for series in each], np.int64)
     start = start_of(cells.places)
@@ -158,4 +175,5 @@ def changes_of_cells(cells: Cells, catalogue: Catalogue, hour: int) -> Cells:
     start, tallies = start_of(cells.places), cells.tallies.copy()
     tallies[:, DELAY] += (tallies[:, N] + tallies[:, N_SKIPPED]) * (start % hour)
     hourly = Cells(cells.places - start % hour, tallies, cells.sums)
-    return Cells.joined([_sent(cells, _by_bucket, catalogue), _sent(hourly, _by_hour, catalogue)])
+    by_hour = _sent(hourly, partial(_by_hour, Kind.HOURS), catalogue)
+    return Cells.joined([_sent(cells, _by_bucket, catalogue), by_hour])

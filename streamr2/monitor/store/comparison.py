@@ -1,11 +1,14 @@
 """Champion against challenger."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from streamr2.inputs.times import HOUR
-from streamr2.monitor.store.cells import states_by, states_of
+from streamr2.monitor.store.cells import states_of
 from streamr2.monitor.store.ledger import Ledger
-from streamr2.monitor.store.queries import bucket_records
+from streamr2.monitor.store.overlaps import Models, Overlap
+from streamr2.monitor.store.queries import bucket_records, bucket_series
 from streamr2.monitor.store.schema import start_of
 from streamr2.monitor.store.segments import Segment
 from streamr2.statistics.comparison import Comparison, compare_in_time
@@ -16,23 +19,32 @@ def compare_on_shared_ids(
 ) -> Comparison:
     _check_known(ledger, models)
     older, newer = sorted(models, key=lambda name: ledger.catalogue.model(name).id)
-    records = bucket_records(ledger, older, segment, first, rival=newer)
-    records = records[records["n"] > 0]
-    if not len(records):
+    pair = [ledger.catalogue.model(name).id for name in (older, newer)]
+    # The sums stand with the oldest model that shares the older one's time and segment.
+    holders = [
+        ledger.catalogue.name_of(m) for m in ledger.catalogue.models.values() if m.id <= pair[0]
+    ]
+    # A correction may stand in another series than its row, so they are added up exactly.
+    by_start, key = defaultdict[int, Overlap](Overlap), Models(tuple(pair), 1)
+    for series in (n for model in holders for n in bucket_series(ledger, model, segment)):
+        for start, overlap in ledger.overlaps_of(series, first):
+            by_start[start].add(key, overlap.of_pair(*pair), overlap.scale)
+    table = [
+        (start, count, *(total / (1 << overlap.scale) for total in sums))
+        for start, overlap in sorted(by_start.items())
+        for count, *sums in overlap.terms.values()
+        if count > 0
+    ]
+    if not table:
         raise ValueError(
             f"{models[0]!r} and {models[1]!r} have no labelled id in common there; "
             "if traffic was divided between them at random, pass split=True"
         )
-    # Each state holds the older model's errors as y, and the newer one's as p.
-    starts, errors = states_by(start_of(records["place"]), records)
-    sse = [
-        errors[f"m2_{side}"] + errors["n"] * errors[f"mean_{side}"] ** 2
-        for side in ("true", "pred")
-    ]
+    starts, counts, *sse = np.array(table, float).T
     sse_a, sse_b = sse if older == models[0] else sse[::-1]
     hours = (starts[-1] - starts[0] + ledger.grid.width) / HOUR
-    result = compare_in_time(errors["weight"], sse_a, sse_b, hours, alpha)
-    return result._replace(n=int(errors["n"].sum()))
+    result = compare_in_time(counts, sse_a, sse_b, hours, alpha)
+    return result._replace(n=int(counts.sum()))
 
 
 def compare_by_hour(

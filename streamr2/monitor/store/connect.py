@@ -7,22 +7,31 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from streamr2.inputs.durations import duration_text
+from streamr2.inputs.durations import Duration, duration_seconds, duration_text, keeps_time_of_day
 from streamr2.inputs.times import DAY
 from streamr2.monitor.store import schema
 from streamr2.monitor.store.databases import Address, database_at
-from streamr2.monitor.store.databases.database import Database, Transaction
+from streamr2.monitor.store.databases.database import Database, Transaction, copy_tables
 from streamr2.monitor.store.databases.sqlite import SQLiteTransaction
 from streamr2.monitor.store.ledger import read_settings
-from streamr2.monitor.store.migrations import version1
+from streamr2.monitor.store.migrations import version1, version2
 from streamr2.monitor.store.schema import Settings
 
 DEFAULTS = {"width": 300, "keep_rows": 7 * DAY, "keep_states": 400 * DAY, "wait": 90 * DAY}
 
 
-def open_to_write(address: Address, asked: dict[str, int]) -> Database:
-    """`asked` are the settings that the caller gave; the others stay as they are."""
-    database = database_at(address, writable=True)
+def asked_settings(**given: Duration | None) -> dict[str, int]:
+    """Check the settings that a caller has given. Those that are None stay as they are stored."""
+    asked = {name: duration_seconds(d, name) for name, d in given.items() if d is not None}
+    if "bucket" in asked:
+        asked["width"] = asked.pop("bucket")
+    if not keeps_time_of_day(asked.get("width", DAY)):
+        raise ValueError(f"bucket is {given['bucket']!r}; it must divide a day, or be whole days")
+    return asked
+
+
+def make_ready(database: Database, asked: dict[str, int]) -> None:
+    """Bring a database to the present schema, and to the settings that were asked for."""
 
     def is_ready(transaction: Transaction) -> bool:
         version = _version(transaction, database)
@@ -37,30 +46,27 @@ def open_to_write(address: Address, asked: dict[str, int]) -> Database:
             and asked.items() <= read_settings(transaction)._asdict().items()
         )
 
-    def make_ready(transaction: Transaction) -> None:
+    def lay_out(transaction: Transaction) -> None:
         if is_ready(transaction):  # another process has been first
             return
-        fresh = Settings(schema.VERSION, **DEFAULTS | asked, age=now, last_write=now)
+        fresh = Settings(schema.VERSION, **DEFAULTS | asked, age=now, last_write=now)  # type: ignore[arg-type]
         if (version := transaction.version()) is None:
-            transaction.create_tables()
+            transaction.create_tables(schema.TABLES)
             transaction.insert(schema.SETTINGS, list(zip(fresh)))
         elif version == 1:
-            version1.upgrade(transaction, fresh)
-        transaction.update(schema.SETTINGS, list(zip(read_settings(transaction)._replace(**asked))))
+            version1.upgrade(transaction, fresh._replace(upgraded=now))
+        elif version == 2:
+            version2.upgrade(transaction, now)
+        transaction.update(schema.SETTINGS, list(zip(read_settings(transaction)._replace(**asked))))  # type: ignore[arg-type]
 
-    try:
-        ready, now = database.read(is_ready), int(database.now())
-        database.prepare()
-        if not ready:
-            database.change(make_ready)
-    except BaseException:
-        database.close()
-        raise
-    return database
+    ready, now = database.read(is_ready), int(database.now())
+    database.prepare()
+    if not ready:
+        database.change(lay_out)
 
 
 def open_to_read(address: Address) -> Database:
-    """It changes nothing: a version 1 file is read through an upgraded copy."""
+    """It changes nothing: a database of an earlier schema is read through an upgraded copy."""
     database = database_at(address, writable=False)
     try:
         version = database.read(partial(_version, database=database))
@@ -69,14 +75,15 @@ def open_to_read(address: Address) -> Database:
         if version == schema.VERSION:
             return database
         folder = tempfile.TemporaryDirectory(prefix="streamr2-")
-        database.read(partial(_back_up, path=Path(folder.name, "copy.db")))
+        copy = database_at(Path(folder.name, "copy.db"), writable=True)
+        weakref.finalize(copy, folder.cleanup)
+        database.read(partial(_copy_as_it_is, copy=copy))
+        make_ready(copy, {})
     except BaseException:
         database.close()
         raise
     database.close()
-    copy = open_to_write(Path(folder.name, "copy.db"), {})
     copy.name = database.name
-    weakref.finalize(copy, folder.cleanup)
     return copy
 
 
@@ -90,7 +97,13 @@ def _version(transaction: Transaction, database: Database) -> int | None:
     return version
 
 
-def _back_up(transaction: Transaction, path: Path) -> None:
-    assert isinstance(transaction, SQLiteTransaction)
-    with closing(sqlite3.connect(path)) as copy:
-        transaction.connection.backup(copy)
+def _copy_as_it_is(source: Transaction, copy: Database) -> None:
+    def fill(target: Transaction) -> None:
+        target.create_tables(version2.TABLES, version=2)
+        copy_tables(source, target, version2.TABLES)
+
+    if isinstance(source, SQLiteTransaction):
+        with closing(sqlite3.connect(copy.address)) as target:
+            source.connection.backup(target)
+    else:  # version 2 is the only earlier one on PostgreSQL
+        copy.change(fill)

@@ -5,10 +5,7 @@ from contextlib import closing
 from streamr2.monitor.store import schema
 from streamr2.monitor.store.connect import open_to_read
 from streamr2.monitor.store.databases import Address, database_at
-from streamr2.monitor.store.databases.database import APPEND, Transaction
-
-PAGE_ROWS = 20_000
-PAGE_EVENTS = 100  # rows of that table are large
+from streamr2.monitor.store.databases.database import Transaction, copy_tables
 
 
 def copy_monitor(source: Address, target: Address) -> None:
@@ -27,24 +24,9 @@ def copy_monitor(source: Address, target: Address) -> None:
 
         def fill(transaction: Transaction) -> None:
             if check_unused(transaction) is None:
-                transaction.create_tables()
-            old.read(lambda snapshot: _copy_tables(snapshot, transaction))
+                transaction.create_tables(schema.TABLES)
+            old.read(lambda snapshot: copy_tables(snapshot, transaction, schema.TABLES))
 
         new.read(check_unused)
         new.prepare()
         new.change(fill)
-
-
-def _copy_tables(source: Transaction, target: Transaction) -> None:
-    for table in schema.TABLES:
-        target.query(f"delete from {table}")
-        size = PAGE_EVENTS if table is schema.EVENTS else PAGE_ROWS
-        rows = source.query(f"select * from {table} order by {table.key} limit {size}")
-        while rows:
-            if table is schema.EVENTS:  # numbered anew, so that later ones follow them
-                for row in rows:
-                    target.query(APPEND, *row[1:])
-            else:
-                target.insert(table, list(zip(*rows, strict=True)))
-            after = f"select * from {table} where {table.key} > ? order by {table.key} limit {size}"
-            rows = source.query(after, rows[-1][0])

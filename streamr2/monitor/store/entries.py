@@ -1,6 +1,5 @@
 """The labels and predictions that are kept for some ids, and how new ones correct them."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,20 +20,11 @@ class Entries(NamedTuple):
     value: Floats
 
     @classmethod
-    def decoded(
-        cls, rows: Integers, stored: list[bytes], model_of: Callable[[Integers], Integers]
-    ) -> "Entries":
+    def decoded(cls, rows: Integers, stored: list[bytes]) -> "Entries":
         records = np.frombuffer(b"".join(stored), ENTRY)
         counts = np.fromiter(map(len, stored), np.int64, len(stored)) // ENTRY.itemsize
-        series = records["series"].astype(np.int64)
-        return cls(
-            np.repeat(rows, counts),
-            model_of(series),
-            series,
-            records["start"],
-            records["arrived"],
-            records["value"],
-        )
+        integers = (records[name].astype(np.int64) for name in cls._fields[1:-1])
+        return cls._make([np.repeat(rows, counts), *integers, records["value"]])
 
     def encoded(self) -> tuple[Integers, list[bytes]]:
         """The rows, and each one's entries. They must be in order."""
@@ -62,6 +52,12 @@ class Entries(NamedTuple):
         present[labels.row] = True
         value[labels.row], arrived[labels.row] = labels.value, labels.arrived
         return present, value, arrived
+
+    def scored(self, rows: int) -> tuple["Entries", Floats]:
+        """Give the predictions that have a value and an actual value, and their errors."""
+        errors = self.labels(rows)[1][self.row] - self.value
+        is_scored = (self.model > 0) & ~np.isnan(errors)
+        return self.at(is_scored), errors[is_scored]
 
     def lone_labels(self) -> int:
         """Those that have no prediction."""

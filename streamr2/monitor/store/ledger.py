@@ -1,34 +1,44 @@
 """The monitor as it stands in one transaction, with events applied in memory until it is saved."""
 
+import json
 import logging
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NoReturn
 
 import numpy as np
 
 from streamr2.inputs.columns import Integers, Mask
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.times import DAY, EARLIEST, HOUR, LATEST
+from streamr2.kernel.threads import spans
 from streamr2.monitor.store import schema
-from streamr2.monitor.store.catalogue import Catalogue, Series, hour_seconds
+from streamr2.monitor.store.catalogue import Catalogue, Kind, Series, hour_seconds
 from streamr2.monitor.store.cells import Cells, Records, decode_records, joined_records
-from streamr2.monitor.store.changes import changes
+from streamr2.monitor.store.changes import cell_changes, overlap_changes
 from streamr2.monitor.store.databases.database import Row, Transaction
 from streamr2.monitor.store.entries import Entries, corrected
 from streamr2.monitor.store.events import Events, numbered
+from streamr2.monitor.store.overlaps import Overlap
 from streamr2.monitor.store.schema import (
     AWAITED,
     CELL,
     CELLS,
     CLOSED,
     NOT_GIVEN,
+    OVERLAPS,
     ROWS,
+    SCORED,
+    Ruling,
     Settings,
     place_of,
+    start_of,
 )
+from streamr2.monitor.store.scored import Run, runs_of
 
 LONGEST_GAP = DAY  # between two writes; no more of it counts as age
 BETWEEN = "place >= ? and place < ?"
 EVERY = 1 << 62
+RUNS_AT_ONCE = 100
 log = logging.getLogger("streamr2")
 
 
@@ -36,10 +46,12 @@ class Ledger:
     """It takes events once. A settler then saves it, and a reader only reads it."""
 
     def __init__(self, transaction: Transaction) -> None:
-        self.transaction, self.catalogue = transaction, Catalogue(transaction)
-        self.settings = read_settings(transaction)
+        self.transaction, self.settings = transaction, read_settings(transaction)
+        self.catalogue = Catalogue(transaction, self.settings.next_series)
         self.grid, self.hour = Grid(f"{self.settings.width}s"), hour_seconds(self.settings.width)
         self.damaged: set[int] = set()  # the places of the cells that were found so
+        self.overlaps: dict[int, Overlap | None] = {}  # those that have changed; None is damaged
+        self.new_runs: list[Run] = []
         self._stored_settings = self.settings
         self._taken: list[int] = []
         self._new_rows: list[Any] = []
@@ -80,14 +92,14 @@ class Ledger:
 
     def apply(self, events: Events) -> None:
         numbers, (rows, ids) = events.numbers, numbered(events.ids)
-        series_by_name = np.array(list(map(self.catalogue.id_of, Series.named(events.names))))
-        series = series_by_name[numbers["name"]]
+        named = Series.named(events.names)
+        series = np.array(self.catalogue.ids_of(named))[numbers["name"]]
+        model_ids = [self.catalogue.model(one.model).id if one.model else 0 for one in named]
+        models = np.array(model_ids)[numbers["name"]]
         timed = numbers["time"] != NOT_GIVEN
         times = np.where(timed, numbers["time"], numbers["arrived"])
         start = self.grid.buckets(times) * self.grid.width
-        came = Entries(
-            rows, self.models_of(series), series, start, numbers["arrived"], numbers["value"]
-        )
+        came = Entries(rows, models, series, start, numbers["arrived"], numbers["value"])
         kept, is_kept = self.entries_of(ids)
         admitted = ~self._refused(came, timed, kept)
         self.count(refused=len(admitted) - int(admitted.sum()))
@@ -102,13 +114,9 @@ class Ledger:
         self._queue(after, ids, is_kept)
         self._mark(moved)
         both = after.followed_by(before._replace(row=before.row + len(ids)))
-        self.add(changes(both, np.repeat([1, -1], len(ids)), self.catalogue, self.hour))
-
-    def models_of(self, series: Integers) -> Integers:
-        ids = np.zeros(len(self.catalogue.series), np.int64)
-        for number in np.flatnonzero(np.bincount(series)[1:]) + 1:
-            ids[number] = self.catalogue.model(self.catalogue.series[number].model).id
-        return ids[series]
+        signs = np.repeat([1, -1], len(ids))
+        self.add(cell_changes(both, signs, self.catalogue, self.hour))
+        self.add_overlaps(overlap_changes(both, signs, self.catalogue))
 
     def entries_of(self, ids: list[bytes]) -> tuple[Entries, Mask]:
         """What is kept for these ids, in their order; and which of them have any."""
@@ -117,7 +125,13 @@ class Ledger:
             stored.update(zip(unsaved[0], unsaved[2], strict=True))
         found = list(map(stored.get, ids))
         is_kept = np.fromiter(map(bool, found), bool, len(ids))
-        kept = Entries.decoded(np.flatnonzero(is_kept), list(filter(None, found)), self.models_of)
+        kept = Entries.decoded(np.flatnonzero(is_kept), list(filter(None, found)))
+        # A row may outlive its cells, and so its series. It then counts as without a segment.
+        used = set(np.unique(kept.series).tolist())
+        for removed in used - self.catalogue.series(used).keys():
+            model = self.catalogue.models[kept.model[kept.series == removed][0]]
+            plain = Series(Kind.SEGMENT, self.catalogue.name_of(model))
+            kept.series[kept.series == removed] = self.catalogue.ids_of([plain])[0]
         return kept, is_kept
 
     def _refused(self, came: Entries, timed: Mask, kept: Entries) -> Mask:
@@ -135,13 +149,20 @@ class Ledger:
         return refused
 
     def _note_predictions(self, predictions: Entries) -> None:
-        for number in np.unique(predictions.model).tolist():
-            own, model = predictions.at(predictions.model == number), self.catalogue.models[number]
-            if own.start.min() < self.settings.last_write - self.settings.keep_states:
-                model = model._replace(backfilled=self.settings.age)
-            if own.arrived.max() >= model.retired:
-                model = model._replace(retired=0)
-            self.catalogue.models[number] = model
+        """Note old history that is being loaded, and revive what has been retired."""
+        catalogue, oldest_kept = (
+            self.catalogue,
+            self.settings.last_write - self.settings.keep_states,
+        )
+        for number in np.unique(predictions.model[predictions.start < oldest_kept]).tolist():
+            catalogue.models[number] = catalogue.models[number]._replace(
+                backfilled=self.settings.age
+            )
+        for decision in [one for one in catalogue.decisions if one.ruling == Ruling.RETIRED]:
+            later = (predictions.model == decision.model) & (predictions.arrived >= decision.time)
+            series = catalogue.series(np.unique(predictions.series[later]).tolist()).values()
+            if any(set(json.loads(decision.segment)) <= set(one.segment) for one in series):
+                catalogue.decisions.remove(decision)
 
     def _ahead(self, starts: Integers) -> Integers:
         """A row is kept from now, or from the end of its bucket if that is still to come."""
@@ -155,7 +176,9 @@ class Ledger:
         awaited[predictions.row] = np.isnan(entries.labels(len(ids))[1])[predictions.row]
         np.maximum.at(ahead, predictions.row, self._ahead(predictions.start))
         queue = self.settings.age + ahead + AWAITED * awaited
-        columns = np.array(ids, object)[rows], queue[rows], np.array(stored, object)
+        id_array = np.array(ids, object)
+        self.new_runs += runs_of(entries, id_array, queue)
+        columns = id_array[rows], queue[rows], np.array(stored, object)
         self._changed_rows, self._new_rows = (
             [column[part].tolist() for column in columns]
             for part in (is_kept[rows], ~is_kept[rows])
@@ -177,10 +200,46 @@ class Ledger:
         self._cells = Cells.joined([stored, changes.at(~np.isin(changes.places, damaged))])
         self._cell_is_new = ~np.isin(self._cells.places, stored.places)
 
+    def add_overlaps(self, changes: dict[int, Overlap]) -> None:
+        stored: dict[int, bytes] = dict(self.transaction.fetch(OVERLAPS, list(changes)))
+        for place, change in changes.items():
+            overlap = Overlap.decoded(place, stored[place]) if place in stored else Overlap()
+            if overlap:
+                overlap.absorb(change)
+            self.overlaps[place] = overlap
+
+    def overlaps_of(self, series: int, first: int) -> Iterator[tuple[int, Overlap]]:
+        """Give those from `first` on, each with the start of its bucket. A damaged one raises."""
+        low, high = place_of(series, max(first, EARLIEST - DAY)), place_of(series, LATEST)
+        query = f"select * from {OVERLAPS} where {BETWEEN}"
+        stored: dict[int, bytes] = dict(self.transaction.query(query, low, high))
+        for place in stored.keys() | {place for place in self.overlaps if low <= place < high}:
+            is_fresh = place in self.overlaps
+            overlap = self.overlaps[place] if is_fresh else Overlap.decoded(place, stored[place])
+            yield start_of(place), overlap or self.refuse_damaged(place)
+
+    def runs(self, model: int, first: int) -> Iterator[Run]:
+        """Give the model's runs of scored rows that reach the time `first`."""
+        yield from (run for run in self.new_runs if run.model == model)
+        query = f"select id from {SCORED} where model = ? and latest >= ?"
+        ids = [number for (number,) in self.transaction.query(query, model, first)]
+        for start, stop in spans(0, len(ids), RUNS_AT_ONCE):
+            yield from (Run(*row[1:]) for row in self.transaction.fetch(SCORED, ids[start:stop]))
+
+    def remembered(self, series: Series, first: int, end: int) -> Records:
+        """Like `records`, but without the old cells that are kept only as a reference."""
+        records = self.records(series, first, end)
+        model = np.array(self.catalogue.model(series.model).id)
+        is_forgotten = self.catalogue.is_forgotten(model, start_of(records["place"]))
+        return records[~is_forgotten] if is_forgotten.any() else records
+
     def records(
-        self, series: int, first: int = EARLIEST, end: int = LATEST, most: int = EVERY
+        self, series: Series | int, first: int = EARLIEST, end: int = LATEST, most: int = EVERY
     ) -> Records:
         """The whole cells from `first` up to `end`, in no order. `most` bounds the stored ones."""
+        if isinstance(series, Series):
+            (number,) = self.catalogue.find([series])
+            return np.zeros(0, CELL) if number is None else self.records(number, first, end, most)
         low, high = place_of(series, max(first, EARLIEST - DAY)), place_of(series, min(end, LATEST))
         query = f"select place, record from {CELLS} where {BETWEEN} order by place limit ?"
         records, damaged = decode_records(self.transaction.query(query, low, high, most))
@@ -195,23 +254,35 @@ class Ledger:
         return joined_records([records[~np.isin(records["place"], fresh["place"])], fresh])
 
     def describe(self, place: int) -> str:
-        series = self.catalogue.series[schema.series_of(place)]
+        (series,) = self.catalogue.series([schema.series_of(place)]).values()
         start = self.grid.start(self.grid.bucket(schema.start_of(place)))
         owner = " ".join(map(repr, [series.model, *series.segment]))
         return f"the cell of {owner} at {start:%Y-%m-%d %H:%M} UTC"
+
+    def refuse_damaged(self, place: int) -> NoReturn:
+        raise OSError(f"the monitor is damaged: {self.describe(place)} fails its checksum")
 
     def save(self) -> None:
         transaction = self.transaction
         transaction.delete(schema.EVENTS, self._taken)
         transaction.insert(ROWS, self._new_rows)
         transaction.update(ROWS, self._changed_rows)
+        if self.new_runs:
+            ((last,),) = transaction.query(f"select coalesce(max(id), 0) from {SCORED}")
+            numbers = range(last + 1, last + 1 + len(self.new_runs))
+            transaction.insert(SCORED, [numbers, *zip(*self.new_runs, strict=True)])
         if self._cells is not None:
-            transaction.insert(CELLS, self._cells.at(self._cell_is_new).encoded())
-            transaction.update(CELLS, self._cells.at(~self._cell_is_new).encoded())
+            is_new, is_empty = self._cell_is_new, self._cells.are_empty()
+            transaction.delete(CELLS, self._cells.places[is_empty & ~is_new].tolist())
+            transaction.insert(CELLS, self._cells.at(is_new & ~is_empty).encoded())
+            transaction.update(CELLS, self._cells.at(~is_new & ~is_empty).encoded())
+        terms = [one.encoded(place) if one else b"" for place, one in self.overlaps.items()]
+        transaction.update(OVERLAPS, [list(self.overlaps), terms])
         for place in self.damaged:
             log.error("upkeep passed over %s, which is damaged", self.describe(place))
             transaction.update(CELLS, [[place], [b""], [b""]])  # so that no stale part is read
-        self.catalogue.save(transaction)
+        self.catalogue.save()
+        self.settings = self.settings._replace(next_series=self.catalogue.next_id)
         if self.settings.lag != self._stored_settings.lag:
             # A leap back withdraws the leap ahead.
             transaction.query(f"delete from {schema.LAGS} where age >= ?", self.settings.age)

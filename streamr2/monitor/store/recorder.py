@@ -94,8 +94,11 @@ class Recorder(TakesRows):
 
     def _value(self, value: object, name: str, row: int | None = None) -> float:
         number = value if type(value) is float else to_float(value, name)
-        if abs(number) <= LARGEST_STORED_VALUE or (self._omit and math.isnan(number)):
+        if abs(number) <= LARGEST_STORED_VALUE:
             return number
+        # A model that has diverged must not fail the request that it serves.
+        if self._omit and (math.isnan(number) or name == "y_pred"):
+            return math.nan
         if math.isnan(number):
             raise InputError(name, row, MISSING_CAUSE)
         raise InputError(
@@ -107,9 +110,9 @@ class Recorder(TakesRows):
     ) -> tuple[list[bytes], Any]:
         ids = stored_ids(row_ids)
         floats = as_floats(aligned(values, name, len(ids), "row_ids"), name, 0)
-        refused = (abs(floats) > LARGEST_STORED_VALUE) | (np.isnan(floats) & (not self._omit))
-        for row in np.flatnonzero(refused)[:1]:
-            self._value(floats[row], name, int(row))
+        if len(unusable := np.flatnonzero(~(abs(floats) <= LARGEST_STORED_VALUE))):
+            floats = floats.copy()
+            floats[unusable] = [self._value(floats[row], name, row) for row in unusable.tolist()]
         numbers = np.zeros(len(ids), EVENT)
         numbers["value"], numbers["time"], numbers["arrived"] = floats, NOT_GIVEN, int(now)
         return ids, numbers
@@ -123,7 +126,7 @@ def model_name(model: object) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def _series_name(model: str, segment: Segment) -> str:
-    return Series(Kind.SEGMENT, model, "", segment).name
+    return Series(Kind.SEGMENT, model, segment).name
 
 
 def stored_ids(row_ids: object) -> list[bytes]:

@@ -1,12 +1,13 @@
-"""Schema version 2: the tables, and the records inside them. Frozen once it is released."""
+"""Schema version 3: the tables, and the records inside them. Frozen once it is released."""
 
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamr2.inputs.times import EARLIEST, LATEST
 
-VERSION = 2
+VERSION = 3
 INTEGER, TEXT, BYTES = "bigint", "text", "bytea"
 
 
@@ -15,7 +16,7 @@ class Table(NamedTuple):
 
     name: str
     columns: dict[str, str]
-    indexed: str | None = None
+    indexed: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
@@ -40,6 +41,11 @@ class Settings(NamedTuple):
     expired_labels: int = 0
     waiting_labels: int = 0
     last_loss: int = 0  # when either of those two counts last grew
+    next_series: int = 1  # where the search for a free id goes on
+    # When an earlier schema was upgraded. Before then, the arrivals of segments and the counts of
+    # all labels are not known, whatever their cells say.
+    upgraded: int = EARLIEST
+    tz: str = "UTC"  # the clock that daily and weekly rhythms follow
 
     @property
     def lag(self) -> int:
@@ -51,16 +57,38 @@ class Model(NamedTuple):
     forgotten_from: int = LATEST
     forgotten_before: int = EARLIEST  # the cells between these two are gone for good
     backfilled: int = 0  # the age at which history past `keep_states` last came
-    errors_from: int = EARLIEST  # verdicts forget the errors before this
-    arrivals_from: int = EARLIEST  # and the traffic before this
-    retired: int = 0  # when
-    reference: str = ""  # as JSON, once its cells have been forgotten
+    reference: str = ""  # as JSON, where schema version 2 has forgotten the model's first weeks
 
 
-SETTINGS = Table("settings", dict.fromkeys(Settings._fields, INTEGER))
+class Ruling(StrEnum):
+    """What a person has decided, and what the decision's time means."""
+
+    ERRORS_ACCEPTED = "errors accepted"  # the errors from then on are the usual ones
+    TRAFFIC_ACCEPTED = "traffic accepted"  # the same for the numbers of predictions and labels
+    RETIRED = "retired"  # silence is meant from then on, until a prediction comes
+    MUTED = "muted"  # until then
+
+
+class Decision(NamedTuple):
+    """Of the decisions with one model, segment and ruling, the one with the highest id holds."""
+
+    id: int
+    model: int
+    segment: str  # a JSON list of names, which is empty for the whole model
+    ruling: str
+    time: int
+    made: int
+
+
+SETTINGS = Table("settings", dict.fromkeys(Settings._fields, INTEGER) | {"tz": TEXT})
 MODELS = Table("models", dict.fromkeys(Model._fields, INTEGER) | {"reference": TEXT})
-# A name is a JSON list: see series.py.
-SERIES = Table("series", {"id": INTEGER, "name": TEXT})
+DECISIONS = Table(
+    "decisions", dict.fromkeys(Decision._fields, INTEGER) | {"segment": TEXT, "ruling": TEXT}
+)
+# See catalogue.py for a series' name and its digest.
+SERIES = Table(
+    "series", {"id": INTEGER, "name": TEXT, "model": INTEGER, "digest": BYTES}, ("model", "digest")
+)
 # A run of events: their series' names, one to a line; their ids end to end; and an EVENT for each.
 EVENTS = Table(
     "events",
@@ -75,14 +103,22 @@ EVENTS = Table(
 )
 # An id's label and predictions, each an ENTRY. `queue` is the age at its last change, plus AWAITED
 # while its label is still to come. An id that starts with MARKER stands for moved predictions.
-ROWS = Table("kept_rows", {"id": BYTES, "queue": INTEGER, "entries": BYTES}, indexed="queue")
+ROWS = Table("kept_rows", {"id": BYTES, "queue": INTEGER, "entries": BYTES}, ("queue",))
 # One series in one bucket: a CELL to read, and its exact sums to correct. Each ends with a CRC-32.
 CELLS = Table("cells", {"place": INTEGER, "record": BYTES, "exact": BYTES})
+# For some of those places, what the model shares with newer ones. See overlaps.py.
+OVERLAPS = Table("overlaps", {"place": INTEGER, "terms": BYTES})
+# Runs of scored rows: their ids end to end, and a SCORED_ROW for each. See scored.py.
+SCORED = Table(
+    "scored",
+    dict.fromkeys(["id", "queue", "model", "latest"], INTEGER) | {"ids": BYTES, "numbers": BYTES},
+    ("queue",),
+)
 # A model's buckets that have lost rows, so that a replay could no longer be recognised.
 CLOSED = Table("closed", {"place": INTEGER})
 # How far the calendar is ahead of the age, from each age at which a gap changed that.
 LAGS = Table("lags", {"age": INTEGER, "lag": INTEGER})
-TABLES = [SETTINGS, MODELS, SERIES, EVENTS, ROWS, CELLS, CLOSED, LAGS]
+TABLES = [SETTINGS, MODELS, DECISIONS, SERIES, EVENTS, ROWS, CELLS, OVERLAPS, SCORED, CLOSED, LAGS]
 
 AWAITED = 1 << 50
 MARKER = b"\xfd"  # no text starts with this byte
@@ -90,8 +126,11 @@ NOT_GIVEN = -(1 << 62)  # the time of an event that came without one
 EVENT = np.dtype(
     [("value", "<f8"), ("time", "<i8"), ("arrived", "<i8"), ("name", "<i4"), ("id_length", "<i4")]
 )
-# A label has series 0. `start` is that of a prediction's bucket.
-ENTRY = np.dtype([("value", "<f8"), ("start", "<i8"), ("arrived", "<i8"), ("series", "<i4")])
+# A label has series 0 and model 0. `start` is that of a prediction's bucket.
+ENTRY = np.dtype(
+    [("value", "<f8"), ("start", "<i8"), ("arrived", "<i8"), ("series", "<i4"), ("model", "<i4")]
+)
+SCORED_ROW = np.dtype([("size", "<f8"), ("start", "<i8"), ("series", "<i4"), ("id_length", "u1")])
 TALLIES = [
     *("n", "n_skipped", "predicted"),
     *("missing_predictions", "missing_labels", "copied"),  # the last: labels equal to predictions
@@ -110,6 +149,7 @@ CELL = np.dtype(
 
 # A place is a series and a time in one number, so that a series' cells lie together in order.
 TIME_BITS, TIME_ORIGIN = 39, 1 << 37
+SERIES_IDS = (1 << 63 - TIME_BITS) - 1
 
 
 def place_of(series: Any, start: Any) -> Any:

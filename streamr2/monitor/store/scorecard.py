@@ -30,10 +30,10 @@ def scorecard(
     start = cache(lambda steps: periods.start(steps) if periods else None)
     series = [
         (number, one, dict(map(_name_and_value, one.segment)))
-        for number, one in enumerate(ledger.catalogue.series)
-        if one.model in models
-        and not one.rival
-        and one.kind == (Kind.SEGMENT if by else Kind.TOTAL)
+        for name in models
+        for number, one in ledger.catalogue.of_model(
+            name, Kind.SEGMENT if by else Kind.TOTAL
+        ).items()
     ]
     dimensions = sorted({name for _, _, values in series for name in values})
     for name in set(by) - set(dimensions):

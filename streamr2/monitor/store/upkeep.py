@@ -4,10 +4,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from streamr2.inputs.times import DAY, EARLIEST, HOUR
-from streamr2.monitor.store.catalogue import Kind, Series
+from streamr2.inputs.times import DAY, EARLIEST, HOUR, LATEST
+from streamr2.monitor.store.catalogue import CELLS_OF_SERIES, Kind, Series
 from streamr2.monitor.store.databases.database import Transaction
 from streamr2.monitor.store.entries import Entries
+from streamr2.monitor.store.history import earliest_hours, read_launch
 from streamr2.monitor.store.ledger import BETWEEN, LONGEST_GAP, Ledger
 from streamr2.monitor.store.schema import (
     AWAITED,
@@ -15,12 +16,14 @@ from streamr2.monitor.store.schema import (
     CLOSED,
     EVENTS,
     LAGS,
+    OVERLAPS,
     ROWS,
+    SCORED,
+    SERIES,
     Model,
     place_of,
     start_of,
 )
-from streamr2.monitor.verdicts.reference import reference_of
 
 ORPHANED_AFTER = 60  # seconds; until then a large run of events is left to the call that wrote it
 STEP = 7 * DAY  # of a model's cells are forgotten at once
@@ -57,10 +60,11 @@ def _drop_rows(ledger: Ledger, age: int, most: int) -> bool:
     old += transaction.query(
         query, AWAITED // 2, AWAITED + age - max(settings.wait, settings.keep_rows), most
     )
+    transaction.query(f"delete from {SCORED} where queue < ?", age - settings.keep_rows)
     if not old:
         return False
     ids, stored = map(list, zip(*old, strict=True))
-    entries = Entries.decoded(np.arange(len(ids)), stored, ledger.models_of)
+    entries = Entries.decoded(np.arange(len(ids)), stored)
     ledger.count(expired_labels=entries.lone_labels(), waiting_labels=-entries.lone_labels())
     places = set(place_of(entries.model, entries.start)[entries.model > 0].tolist())
     places -= {place for (place,) in transaction.fetch(CLOSED, list(places))}
@@ -78,6 +82,7 @@ def _forget_cells(ledger: Ledger, age: int) -> bool:
     )
     then += lags[0][0] if lags else 0  # as cells go by the calendar
     due = min(then, settings.last_write - settings.keep_states) // ledger.hour * ledger.hour
+    transaction.query(f"delete from {CELLS} where {BETWEEN}", *_places_before(0, due))  # of labels
     more = False
     for model in catalogue.models.values():
         if due <= model.forgotten_before or age <= model.backfilled + settings.keep_rows:
@@ -93,16 +98,27 @@ def _forget_cells(ledger: Ledger, age: int) -> bool:
 
 def _forget(ledger: Ledger, model: Model, oldest: int, cutoff: int) -> None:
     transaction, catalogue = ledger.transaction, ledger.catalogue
-    name = catalogue.series[model.id].model
-    if not model.reference and cutoff > model.errors_from:  # it outlives its cells
-        hours = catalogue.id_of(Series(Kind.HOURS, name))
-        reference = reference_of(ledger, hours, model.errors_from, ledger.settings.last_write)
-        model = model._replace(reference=reference.to_json() if reference else "")
-    for number, series in enumerate(catalogue.series):
-        if series.model == name:
-            transaction.query(
-                f"delete from {CELLS} where {BETWEEN}", *_places_before(number, cutoff)
-            )
+    name = catalogue.name_of(model)
+    # The model's first weeks stay, as the reference against which a slow drift shows.
+    reference = [earliest_hours(ledger, Series(Kind.HOURS, name)), *read_launch(ledger, name)]
+    kept = {place for records in reference for place in records["place"].tolist()}
+    wholes = [n or 0 for n in catalogue.find(Series(k, name) for k in (Kind.HOURS, Kind.ARRIVALS))]
+    for series in filter(None, wholes):
+        query = f"select place from {CELLS} where {BETWEEN}"
+        old = transaction.query(query, *_places_before(series, cutoff))
+        transaction.delete(CELLS, [place for (place,) in old if place not in kept])
+    # The database goes through the other series itself, since there may be very many.
+    for table in (CELLS, OVERLAPS):
+        transaction.query(
+            f"delete from {table} where place in (select place from {SERIES} s cross join {table} "
+            f"where s.model = ? and s.id not in (?, ?) and {CELLS_OF_SERIES})",
+            *(model.id, *wholes, *_places_before(0, cutoff)),
+        )
+    transaction.query(
+        f"delete from {SERIES} where id in (select id from {SERIES} s where model = ? "
+        f"and id != model and not exists (select 1 from {CELLS} where {CELLS_OF_SERIES}))",
+        *(model.id, *_places_before(0, LATEST)),
+    )
     transaction.query(f"delete from {CLOSED} where {BETWEEN}", *_places_before(model.id, cutoff))
     catalogue.models[model.id] = model._replace(
         forgotten_from=min(model.forgotten_from, oldest),

@@ -7,8 +7,7 @@ import numpy as np
 
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.times import DAY
-from streamr2.monitor.store.catalogue import Kind, Series
-from streamr2.monitor.store.ledger import Ledger
+from streamr2.monitor.store.history import History
 from streamr2.monitor.store.schema import start_of
 from streamr2.monitor.verdicts.hours import Hours, largest_runs, start_of_last_run
 from streamr2.statistics.detection.steps import ratio
@@ -35,21 +34,18 @@ class Coverage(NamedTuple):
     shares: list[float]  # for each hour of the week, the first being that of `start`
 
 
-def coverage_of(ledger: Ledger, model: str, end: int) -> Coverage | None:
+def coverage_of(history: History, end: int) -> Coverage | None:
     """Loaded history is left out, since it often holds only the rows that have a label."""
-    catalogue, grid = ledger.catalogue, Grid(f"{ledger.hour}s")
-    first = catalogue.model(model).arrivals_from
-    arrivals = ledger.records(catalogue.id_of(Series(Kind.ARRIVALS, model)), first, end, most=1)
-    if not len(arrivals):
+    launch, grid = history.launch, Grid(f"{history.hour}s")
+    if not len(launch.arrival):
         return None
-    start = int(start_of(arrivals["place"]).min())
+    start = int(start_of(launch.arrival["place"]).min())
     week = max(1, 7 * DAY // grid.width)
     weeks = min(WEEKS, (end - start - DAY) // (week * grid.width))
     if weeks < 1:
         return None
     span = range(grid.bucket(start), grid.bucket(start) + weeks * week)
-    series = catalogue.id_of(Series(Kind.HOURS, model))
-    hours = Hours(ledger.records(series, start, span.stop * grid.width), grid, span)
+    hours = Hours(launch.hours, grid, span)
     predicted = hours["predicted"].reshape(weeks, week)
     labelled = hours.labelled.reshape(weeks, week)
     # A loss that began in the second week must not become usual.

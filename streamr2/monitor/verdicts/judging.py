@@ -9,8 +9,8 @@ import numpy as np
 from streamr2.accumulators.accumulator import snapshot
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.times import DAY
-from streamr2.monitor.store.catalogue import Kind, Series
-from streamr2.monitor.store.ledger import Ledger
+from streamr2.monitor.store.cells import Records
+from streamr2.monitor.store.history import History, Track
 from streamr2.monitor.store.segments import dimension_of
 from streamr2.monitor.verdicts.bad_data import bad_data
 from streamr2.monitor.verdicts.blaming import blamed_in
@@ -38,56 +38,65 @@ HISTORY_WINDOWS = 20  # or so many of a given window, if that is longer
 ARRIVALS_ALPHA = 0.00002
 
 
-class Judging:
-    """One model at one moment. It reads a bounded stretch of its history."""
+def judged_hours(hour: int, wait: int, now: float, window: int | None) -> range:
+    """Give the hours, counted from 1970, that a model's verdict may go by."""
+    stop = int(now // hour) + 1
+    history = max(LONGEST_HISTORY // hour, HISTORY_WINDOWS * (window or 1))
+    return range(stop - history - wait // hour, stop)
 
-    def __init__(self, ledger: Ledger, name: str, now: float, window: int | None) -> None:
-        self._ledger, self._name, self._now, self._window = ledger, name, now, window
-        self._model = ledger.catalogue.model(name)
-        self._grid = Grid(f"{ledger.hour}s")
-        stop = self._grid.bucket(now) + 1
-        history = max(LONGEST_HISTORY // ledger.hour, HISTORY_WINDOWS * (window or 1))
-        start = stop - history - ledger.settings.wait // ledger.hour
-        self._longest = longest = self._part(Kind.HOURS, None, range(start, stop))
+
+class Judging:
+    """One model at one moment. `span` is the hours of its segments that `healths` needs."""
+
+    def __init__(self, history: History, hours_read: range, now: float, window: int | None) -> None:
+        self._history, self._now, self._window = history, now, window
+        self._grid, start, stop = Grid(f"{history.hour}s"), hours_read.start, hours_read.stop
+        self._end = stop * history.hour
+        self._longest = longest = self._part(history.whole.recent, hours_read, self._reference())
         # Segments need only as much of that as the whole turns out to.
         errors = self._errors(longest)
         for_errors = errors.schedule.bucket_of(errors.history.span.start)
         for_silence = stop - (7 * WEEKS + 1) * longest.hours.day
-        self._span = range(max(start, min(for_errors, for_silence)), stop)
-        hours = Hours(longest.hours.records, self._grid, self._span)
+        self.span = range(max(start, min(for_errors, for_silence)), stop)
+        hours = Hours(longest.hours.records, self._grid, self.span)
         self._whole = Part(hours, self._deliveries(hours), longest.reference)
 
-    def _part(self, kind: Kind, segment: str | None, span: range) -> Part:
-        names = () if segment is None else (segment,)
-        series = self._ledger.catalogue.id_of(Series(kind, self._name, "", names))
-        first, end = span.start * self._grid.width, span.stop * self._grid.width
-        hours = Hours(self._ledger.records(series, first, end), self._grid, span)
-        if kind == Kind.ARRIVALS:  # it holds only what came live, by the hour in which it did
-            hours.records["labels_came"] = hours.labelled
-            reference = None
-        elif segment is None and self._model.reference:
-            reference = self._stored_reference(end)
-        else:
-            reference = reference_of(self._ledger, series, self._model.errors_from, end)
+    def _part(self, records: Records, span: range, reference: Reference | None) -> Part:
+        hours = Hours(records, self._grid, span)
         return Part(hours, self._deliveries(hours), reference)
 
-    def _stored_reference(self, end: int) -> Reference:
-        stored = Reference.from_json(self._model.reference)
-        if stored.coverage and stored.coverage.start >= self._model.arrivals_from:
-            return stored
-        # Labels have gone live since it was stored, or their stall has been accepted.
-        return stored._replace(coverage=coverage_of(self._ledger, self._name, end))
+    def _arrivals(self) -> Part:
+        """It holds only what came live, by the hour in which it did."""
+        records = self._history.arrivals.copy()
+        records["labels_came"] = records["n"] + records["n_skipped"]
+        return self._part(records, self.span, None)
+
+    def _reference(self) -> Reference | None:
+        history = self._history
+        if history.reference:
+            reference: Reference | None = Reference.from_json(history.reference)
+        else:
+            reference = reference_of(history.whole.earliest, self._end)
+        # A stored one may be from before labels went live, or before their stall was accepted.
+        if not reference or (
+            reference.coverage and reference.coverage.start >= history.arrivals_from
+        ):
+            return reference
+        return reference._replace(coverage=coverage_of(history, self._end))
 
     def _deliveries(self, hours: Hours) -> Deliveries:
-        return Deliveries(hours, self._now, hours.place_of(self._model.arrivals_from))
+        return Deliveries(hours, self._now, hours.place_of(self._history.arrivals_from))
 
     def _errors(self, part: Part) -> Errors:
-        first = part.hours.place_of(self._model.errors_from)
+        first = part.hours.place_of(self._history.errors_from)
         return Errors(part.hours, part.deliveries, first, self._window)
 
-    def healths(self, names: list[str]) -> dict[str | None, Health]:
+    def healths(self, tracks: dict[str, Track]) -> dict[str | None, Health]:
         """Of the whole, and of those of these segments that have recent rows."""
-        parts = {name: self._part(Kind.HOURS, name, self._span) for name in names}
+        parts = {
+            name: self._part(track.recent, self.span, reference_of(track.earliest, self._end))
+            for name, track in tracks.items()
+        }
         parts = {name: part for name, part in parts.items() if part.hours["predicted"].any()}
         closed = {name for name, part in parts.items() if self._has_closed(part)}
         for name in closed:
@@ -144,7 +153,7 @@ class Judging:
         grouped: dict[str, dict[str, Part]] = {}
         for name, part in parts.items():
             grouped.setdefault(dimension_of(name), {})[name] = part
-        kept_from = self._model.forgotten_before
+        kept_from = self._history.forgotten_before
         return [Dimension(own, hours, reference, kept_from) for own in grouped.values()]
 
     def _recent_size(self, mix: Mix) -> float:
@@ -164,18 +173,18 @@ class Judging:
             return check
         explained = max(1, self._recent_size(mix) if mix else 1) ** 4  # of MSE, and as much again
         sensitivity = Sensitivity((1 + USUAL.min_rise) * explained - 1, ARRIVALS_ALPHA)
-        errors = self._errors(self._part(Kind.ARRIVALS, None, self._span))
+        errors = self._errors(self._arrivals())
         arrivals = errors.check(sensitivity, sizes_only=True)
         if arrivals.status != "degraded":
             return check
         # It began when the rows were predicted, not when their labels came.
         usual, now = arrivals.baseline, arrivals.window
         start = self._whole.hours.onset(usual.mae, (now.mae - usual.mae) * now.n)
-        return arrivals._replace(since=self._time(self._span[start]))
+        return arrivals._replace(since=self._time(self.span[start]))
 
     def _stalled_predictions(self) -> Finding | None:
         hours = self._longest.hours
-        if silence := predictions_silence(hours, hours.place_of(self._model.arrivals_from)):
+        if silence := predictions_silence(hours, hours.place_of(self._history.arrivals_from)):
             if silence.in_doubt:
                 return Finding("not enough data")
             return Finding("predictions stalled", since=hours.span.start + silence.start)
@@ -185,7 +194,7 @@ class Judging:
 
     def _stalled_labels(self, part: Part) -> Finding | None:
         hours, deliveries, reference = part
-        silence = labels_silence(hours, deliveries, hours.place_of(self._model.arrivals_from))
+        silence = labels_silence(hours, deliveries, hours.place_of(self._history.arrivals_from))
         if silence and not silence.in_doubt:
             return Finding("labels stalled", since=hours.span.start + silence.start)
         has_old_rows = hours["predicted"][: len(hours) // 2].any()
@@ -210,7 +219,7 @@ class Judging:
         stall = self._stalled_labels(part)
         if stall and stall.status == "labels stalled":
             return stall
-        first = hours.place_of(self._model.errors_from)
+        first = hours.place_of(self._history.errors_from)
         size = mix.size if mix else 1
         chance = CHANCE if part is self._whole else SEGMENTS_CHANCE
         if reference and (drifted := drift(hours, deliveries.stop, first, reference, size, chance)):

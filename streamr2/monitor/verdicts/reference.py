@@ -9,10 +9,9 @@ from streamr2.accumulators.accumulator import snapshot
 from streamr2.inputs.columns import Floats
 from streamr2.inputs.times import DAY
 from streamr2.kernel.metrics import mse_parts
-from streamr2.monitor.store.cells import states_of
-from streamr2.monitor.store.ledger import Ledger
+from streamr2.monitor.store.cells import Records, states_of
 from streamr2.monitor.store.schema import start_of
-from streamr2.monitor.verdicts.coverage import Coverage, coverage_of
+from streamr2.monitor.verdicts.coverage import Coverage
 from streamr2.statistics.detection.steps import ratio
 
 REFERENCE_DAYS, WEEK = 28, 7
@@ -32,18 +31,14 @@ class Reference(NamedTuple):
     shares: list[list[float]]
     coverage: Coverage | None = None  # of a whole model, once it has had a week of live labels
 
-    def to_json(self) -> str:
-        return json.dumps(self)
-
     @classmethod
     def from_json(cls, text: str) -> "Reference":
         stored = cls(*json.loads(text))
         return stored._replace(coverage=stored.coverage and Coverage(*stored.coverage))
 
 
-def reference_of(ledger: Ledger, series: int, first: int, end: int) -> Reference | None:
-    """From the hours between those times. The last third of a young series is left out."""
-    records = ledger.records(series, first, end, most=REFERENCE_DAYS * max(1, DAY // ledger.hour))
+def reference_of(records: Records, end: int) -> Reference | None:
+    """From a series' earliest hours. The last third of a young series is left out."""
     records = records[records["predicted"] > 0]
     starts = start_of(records["place"])
     if not len(starts):
@@ -75,9 +70,7 @@ def reference_of(ledger: Ledger, series: int, first: int, end: int) -> Reference
     typical = snapshot(by_day[maes <= 2 * mae])
     parts = list(mse_parts(typical)) if typical.n else [0.0] * 3
     mean_error = -_median(by_day["bias"])
-    owner = ledger.catalogue.series[series]
-    coverage = None if owner.segment else coverage_of(ledger, owner.model, end)
-    return Reference(start, int(by_day["n"].sum()), mae, mean_error, parts, shares, coverage)
+    return Reference(start, int(by_day["n"].sum()), mae, mean_error, parts, shares)
 
 
 def recent_days(age: float) -> int:

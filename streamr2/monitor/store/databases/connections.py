@@ -1,84 +1,203 @@
-"""Connections that are safe across threads, forks, interrupts and signal handlers."""
+"""A pool of connections that is safe across threads, forks, interrupts and signal handlers."""
 
-import itertools
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
+
+from streamr2.monitor.store.databases import database
 
 T = TypeVar("T")
+CONNECTIONS = 4  # at most, for the threads of one process
+PAUSE = 0.001  # seconds between tries
+IN_A_HANDLER = (
+    "the monitor was called from a signal handler, and would wait for the interrupted call"
+)
 
 
-class SharedConnection:
-    """One lazily opened connection, which threads take turns on."""
+class Connection(Protocol):
+    deadline: float | None  # by `time.monotonic`, for the first answer to the present call
 
-    def __init__(self, connect: Callable[[], Any]) -> None:
-        self.lock = threading.RLock()  # so that a signal handler is refused, not left waiting
-        self.connection: Any = None
-        self.in_use = self._closed = False
-        self._connect, self.number = connect, next(_numbers)
-        with _registry_lock:
-            _registry.add(self)
+    @property
+    def in_transaction(self) -> bool: ...
 
-    def run(self, work: Callable[..., T], *arguments: Any) -> T:
-        """Call `work(connection, *arguments)`. If it fails, its transaction is dropped.
+    def close(self) -> None: ...
 
-        This is no context manager, since Ctrl-C can strike between one's entry and its block.
-        """
-        with self.lock:
-            if self.in_use:
-                raise RuntimeError("the monitor was called from a signal handler in mid-call")
-            try:
-                self.in_use = True
-                if self.connection is None:
-                    if self._closed:
-                        raise ValueError("this monitor is closed")
-                    self.connection = self._connect()
-                result = work(self.connection, *arguments)
-                if self._closed:
-                    self.disconnect()
-                return result
-            except BaseException:
-                self.disconnect()
-                raise
-            finally:
-                self.in_use = False
+    def abort(self) -> None:
+        """End the transaction of an interrupted call, which then fails with the driver's error."""
+
+    def abandon(self) -> None:
+        """Close a copy that came through a fork, without disturbing the parent's."""
+
+
+class Slot:
+    """The place of one connection, which is opened when it is first needed."""
+
+    def __init__(self) -> None:
+        self.lock, self.process = threading.RLock(), os.getpid()
+        self.connection: Connection | None = None
+        self.locked_database: str | None = None  # whose write lock the present call may hold
+        self.was_aborted = False
+
+    @property
+    def holds_write_lock(self) -> bool:
+        may_hold = self.locked_database and not self.was_aborted
+        return bool(may_hold and self.connection and self.connection.in_transaction)
 
     def disconnect(self) -> None:
         connection, self.connection = self.connection, None
         if connection is not None:
-            connection.close()
-
-    def close(self) -> None:
-        with self.lock:
-            self._closed = True
-            if not self.in_use:  # else this is a signal handler, and the call under it will
-                self.disconnect()
+            connection.close() if self.process == os.getpid() else connection.abandon()
 
     __del__ = disconnect
 
 
-# A connection must not cross a fork, so all close first and reopen on use.
-_registry: weakref.WeakSet[SharedConnection] = weakref.WeakSet()
-_numbers = itertools.count()
-_registry_lock = threading.RLock()
-_held: list[SharedConnection] = []
+class ThisThread(threading.local):
+    # The slots of the calls that are running. There is a second only in a signal handler or a copy.
+    slots: tuple[Slot, ...] = ()
+
+
+this_thread = ThisThread()
+
+
+class Pool:
+    """`can_retry` is given a driver's error, and whether the connection had been used before."""
+
+    def __init__(
+        self,
+        name: str,
+        connect: Callable[[float], Connection],
+        driver_error: type[Exception],
+        can_retry: Callable[[Any, bool], bool],
+        survives_fork: bool,
+    ) -> None:
+        self._name, self._connect, self.survives_fork = name, connect, survives_fork
+        self._driver_error, self._can_retry = driver_error, can_retry
+        self.slots, self.is_closed = [Slot() for _ in range(CONNECTIONS)], False
+        notice_fork()
+        key = id(self)
+        _pools[key] = weakref.ref(self, lambda _: _pools.pop(key, None))
+
+    def run(self, work: Callable[..., T], *arguments: Any, takes_write_lock: bool = False) -> T:
+        """Call `work(connection, *arguments)`, which must be safe to repeat.
+
+        If it fails, its connection is closed, and its transaction with it. This is no context
+        manager, since Ctrl-C can strike between the entry to one and its block.
+        """
+        notice_fork()
+        if self.is_closed:
+            raise ValueError("this monitor is closed")
+        outer, deadline = this_thread.slots, time.monotonic() + database.TIMEOUT
+        locked = outer and [slot.locked_database for slot in outer if slot.holds_write_lock]
+        if takes_write_lock and self._name in locked:
+            raise RuntimeError(IN_A_HANDLER)
+        while True:
+            slot = self._free_slot(outer, deadline)
+            try:
+                this_thread.slots = (*outer, slot)
+                slot.locked_database = self._name if takes_write_lock else None
+                slot.was_aborted, was_open = False, slot.connection is not None
+                slot.connection = connection = slot.connection or self._connect(deadline)
+                connection.deadline = deadline
+                result = work(connection, *arguments)
+                if self.is_closed or slot.was_aborted:
+                    slot.disconnect()
+                return result
+            except BaseException as error:
+                slot.disconnect()
+                if not isinstance(error, self._driver_error) or time.monotonic() > deadline:
+                    raise
+                if not (slot.was_aborted or self._can_retry(error, was_open)):
+                    raise
+            finally:
+                this_thread.slots = outer
+                slot.lock.release()
+            time.sleep(PAUSE)
+
+    def _free_slot(self, own: tuple[Slot, ...], deadline: float) -> Slot:
+        """Give a slot whose lock this thread has taken."""
+        slots = [slot for slot in self.slots if slot not in own] if own else self.slots
+        if not slots:
+            raise RuntimeError(IN_A_HANDLER)
+        while True:
+            for slot in slots:
+                if slot.lock.acquire(blocking=False):
+                    return slot
+            slot = slots[threading.get_native_id() % len(slots)]
+            if slot.lock.acquire(timeout=50 * PAUSE):
+                return slot
+            if time.monotonic() > deadline:
+                raise OSError(f"{self._name}: every connection is busy; this call changed nothing")
+
+    def disconnect_idle(self) -> None:
+        notice_fork()
+        for slot in self.slots:
+            if slot not in this_thread.slots and slot.lock.acquire(blocking=False):
+                try:
+                    slot.disconnect()
+                finally:
+                    slot.lock.release()
+
+    def close(self) -> None:
+        """It waits for nothing. A call that is running closes its connection when it ends."""
+        self.is_closed = True
+        self.disconnect_idle()
+
+
+def release_write_locks() -> None:
+    """Let a signal handler wait for other writers. The interrupted call starts again afterwards."""
+    for slot in this_thread.slots:
+        if slot.holds_write_lock and slot.connection:
+            slot.was_aborted = True
+            slot.connection.abort()
+
+
+_pools: dict[int, weakref.ref[Pool]] = {}
+_process = os.getpid()
+_fork_locks: dict[int, threading.RLock] = {}  # by process, since a child may inherit one held
+_held: list[threading.RLock] = []
+
+
+def _live_pools() -> list[Pool]:
+    return [pool for reference in list(_pools.values()) if (pool := reference())]
+
+
+def notice_fork() -> None:
+    """Drop the parent's connections. It goes by the process id, as uWSGI forks without any hook.
+
+    All pools do so together, since SQLite's connections to a file share a record of its locks.
+    """
+    global _process
+    if _process != os.getpid():
+        with _fork_locks.setdefault(os.getpid(), threading.RLock()):
+            for pool in _live_pools() if _process != os.getpid() else ():
+                inherited, pool.slots = pool.slots, [Slot() for _ in pool.slots]
+                for slot in inherited:
+                    slot.disconnect()
+            _process = os.getpid()
 
 
 def _before_fork() -> None:
-    _registry_lock.acquire()
-    # In order of creation, which is the order in which one is used inside another.
-    _held[:] = sorted(_registry, key=lambda shared: shared.number)
-    for shared in _held:
-        shared.lock.acquire()
-        shared.disconnect()
+    """A child cannot safely close an SQLite connection that was in use, so wait for those calls."""
+    notice_fork()
+    lock = _fork_locks.setdefault(os.getpid(), threading.RLock())
+    lock.acquire()
+    _held.append(lock)
+    for slot in (slot for pool in _live_pools() if not pool.survives_fork for slot in pool.slots):
+        if slot not in this_thread.slots and slot.lock.acquire(timeout=database.TIMEOUT):
+            _held.append(slot.lock)
+            slot.disconnect()
 
 
 def _after_fork() -> None:
     while _held:
-        _held.pop().lock.release()
-    _registry_lock.release()
+        is_last = len(_held) == 1
+        _held.pop().release()
+        if is_last:  # the list now belongs to the next thread that forks
+            break
+    notice_fork()
 
 
 if hasattr(os, "register_at_fork"):

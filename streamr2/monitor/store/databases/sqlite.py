@@ -11,13 +11,15 @@ from typing import Any
 
 from streamr2.monitor.store import schema
 from streamr2.monitor.store.databases import database
-from streamr2.monitor.store.databases.connections import SharedConnection
+from streamr2.monitor.store.databases.connections import PAUSE, Pool
 from streamr2.monitor.store.databases.database import Database, Row, T, Transaction
 from streamr2.monitor.store.schema import Table
 
 APPLICATION_ID = int.from_bytes(b"SR2m")
 MOST_PARAMETERS = 999  # before SQLite 3.32
 LOG_BYTES = 4 << 20  # a larger write-ahead log is copied into the file
+BUSY_SECONDS = 0.01  # that SQLite waits for a lock; the pool then tries again
+SHORTEST_READ, LONGEST_READ = 0.05, 2  # seconds, for which writers may wait to start the log anew
 TYPES = {schema.INTEGER: "integer", schema.TEXT: "text", schema.BYTES: "blob"}
 CAUSES = {
     "BUSY": "another process has kept it locked",
@@ -31,6 +33,15 @@ CAUSES = {
 APPEND = database.APPEND.replace("streamr2.", "")
 
 
+class Connection(sqlite3.Connection):
+    deadline: float | None = None  # the pool keeps to it, since SQLite itself never waits long
+
+    def abort(self) -> None:
+        self.close()
+
+    abandon = abort  # a child does not inherit locks, so it cannot release its parent's
+
+
 class SQLiteTransaction(Transaction):
     def __init__(self, connection: sqlite3.Connection, name: str) -> None:
         self.connection, self._name = connection, name
@@ -38,16 +49,19 @@ class SQLiteTransaction(Transaction):
     def query(self, sql: str, *parameters: object) -> list[Row]:
         return self.connection.execute(sql.replace("streamr2.", ""), parameters).fetchall()
 
-    def _with_keys(self, start: str, table: Table, keys: Sequence[Any]) -> list[Row]:
+    def _with_keys(self, start: str, table: Table, keys: Sequence[Any], by: str = "") -> list[Row]:
         rows = []
         for first in range(0, len(keys), MOST_PARAMETERS):
             some = keys[first : first + MOST_PARAMETERS]
-            sql = f"{start} from {table.name} where {table.key} in ({','.join('?' * len(some))})"
+            marks = ",".join("?" * len(some))
+            sql = f"{start} from {table.name} where {by or table.key} in ({marks})"
             rows += self.connection.execute(sql, some).fetchall()
         return rows
 
-    def fetch(self, table: Table, keys: Sequence[Any], columns: str = "*") -> list[Row]:
-        return self._with_keys(f"select {columns}", table, keys)
+    def fetch(
+        self, table: Table, keys: Sequence[Any], columns: str = "*", by: str = ""
+    ) -> list[Row]:
+        return self._with_keys(f"select {columns}", table, keys, by)
 
     def delete(self, table: Table, keys: Sequence[Any]) -> None:
         self._with_keys("delete", table, keys)
@@ -69,17 +83,17 @@ class SQLiteTransaction(Transaction):
             raise ValueError(f"{self._name} is another program's database")
         return int(version)
 
-    def create_tables(self) -> None:
-        for table in schema.TABLES:
+    def create_tables(self, tables: list[Table], version: int = schema.VERSION) -> None:
+        for table in tables:
             columns = ", ".join(
                 f"{name} {TYPES[kind]} not null" for name, kind in table.columns.items()
             )
             clustered = "" if table.columns[table.key] == schema.INTEGER else "without rowid"
             self.query(f"create table {table} ({columns}, primary key ({table.key})) {clustered}")
-            if table.indexed:
-                self.query(f"create index by_{table.indexed} on {table} ({table.indexed})")
+            for column in table.indexed:
+                self.query(f"create index {table.name}_by_{column} on {table} ({column})")
         self.query(f"pragma application_id = {APPLICATION_ID}")
-        self.query(f"pragma user_version = {schema.VERSION}")
+        self.query(f"pragma user_version = {version}")
 
 
 class SQLite(Database):
@@ -91,28 +105,29 @@ class SQLite(Database):
         if not writable and not self.address.is_file():
             raise FileNotFoundError(f"{path}: no such file")
         self._log = f"{os.path.realpath(path)}-wal"
-        self._second_synced: int | None = None
-        self._writer = SharedConnection(partial(_connect, self.address, "mode=rwc"))
-        self._reader = SharedConnection(
-            partial(_connect, self.address, "mode=rwc" if writable else "mode=ro")
-        )
+        self._pool = self._new_pool("mode=rwc" if writable else "mode=ro")
+        self._large_log = 2 * LOG_BYTES  # past this size, a checkpoint waits for readers
+
+    def _new_pool(self, options: str) -> Pool:
+        connect = partial(_connect, self.address, options)
+        name = os.path.realpath(self.address)
+        return Pool(name, lambda _: connect(), sqlite3.Error, _is_busy, survives_fork=False)
 
     def now(self, ask: bool = True) -> float:
         return time.time()
 
-    def _run(self, shared: SharedConnection, work: Callable[..., T], *arguments: Any) -> T:
+    def _run(self, pool: Pool, work: Callable[..., T], *arguments: Any, writes: bool = False) -> T:
         try:
-            return shared.run(work, *arguments)
+            return pool.run(work, *arguments, takes_write_lock=writes)
         except sqlite3.Error as error:
-            code = getattr(error, "sqlite_errorname", "SQLITE_").split("_")[1]
             raise OSError(
-                f"{self.name}: {CAUSES.get(code, error)}; this call changed nothing"
+                f"{self.name}: {CAUSES.get(_code(error), error)}; this call changed nothing"
             ) from error
 
     def _transaction(
         self, begin: str, work: Callable[[Transaction], T]
-    ) -> Callable[[sqlite3.Connection], T]:
-        def whole(connection: sqlite3.Connection) -> T:
+    ) -> Callable[[Connection], T]:
+        def whole(connection: Connection) -> T:
             connection.execute(begin)
             result = work(SQLiteTransaction(connection, self.name))
             connection.commit()
@@ -121,71 +136,82 @@ class SQLite(Database):
         return whole
 
     def _write(self, work: Callable[[Transaction], T]) -> T:
-        whole = self._transaction("begin immediate", work)
-        return self._run(self._writer, lambda connection: _synced(connection, whole))
+        return self._run(self._pool, self._transaction("begin immediate", work), writes=True)
 
     def append(self, events: list[Row]) -> None:
-        # A wait for the disk takes ten single calls' time or more, so one in each second waits.
-        size, second, *_ = events[0]
-        if len(events) == size == 1 and second == self._second_synced:
-            self._run(self._writer, sqlite3.Connection.execute, APPEND, events[0])
+        if len(events) == 1:
+            self._run(self._pool, Connection.execute, APPEND, events[0], writes=True)
         else:
             self._write(lambda transaction: [transaction.query(APPEND, *row) for row in events])
-            self._second_synced = second
 
     def read(self, work: Callable[[Transaction], T]) -> T:
-        if self._writable:
-            return self._run(self._reader, self._transaction("begin", work))
         # A reader that created the log would own it, and another user could then not write.
         # Without a log no writer is there, so the file is read as it lies, unless one comes.
-        while not os.path.exists(self._log):
+        while not (self._writable or os.path.exists(self._log)):
             before = _signature(self.address)
-            unlocked = SharedConnection(partial(_connect, self.address, "immutable=1"))
             try:
-                result = self._run(unlocked, self._transaction("begin", work))
+                with closing(self._new_pool("immutable=1")) as unlocked:
+                    result = self._run(unlocked, self._transaction("begin", work))
                 if _signature(self.address) == before:
                     return result
             except (OSError, ValueError):
                 if _signature(self.address) == before:
                     raise
-            finally:
-                unlocked.close()
         try:
-            return self._run(self._reader, self._transaction("begin", work))
+            return self._run(self._pool, self._transaction("begin", work))
         finally:
-            with self._reader.lock:  # so that the last writer can clear its log away
-                self._reader.disconnect()
+            if not self._writable:  # so that the last writer can clear its log away
+                self._pool.disconnect_idle()
 
     def change(self, work: Callable[[Transaction], T], wait: bool = True) -> T:
         result = self._write(work)
         with suppress(OSError):  # the log keeps it all, and the next write will name the cause
             if os.path.getsize(self._log) > LOG_BYTES:
-                self._run(self._writer, self._checkpoint)
+                self._write(lambda _: self._checkpoint())
         return result
 
-    def _checkpoint(self, connection: sqlite3.Connection) -> None:
-        """Under the write lock: before SQLite 3.51.3, a write during a checkpoint can be lost."""
-        connection.execute("begin immediate")
+    def _checkpoint(self) -> None:
+        """Copy the log into the file, after which the next write starts the log anew.
+
+        It runs under the write lock: before SQLite 3.51.3, a write during a checkpoint can be lost.
+        Readers that follow one another would always hold it up. So each time that the log has grown
+        by its usual size, writers wait for them, twice as long as the last time.
+        """
+        size, patience = os.path.getsize(self._log), 0.0
+        if size > self._large_log:
+            patience = min(SHORTEST_READ * 2 ** min(size // LOG_BYTES, 10), LONGEST_READ)
+        if size > self._large_log or size < 2 * LOG_BYTES:
+            self._large_log = max(size, LOG_BYTES) + LOG_BYTES
+        deadline = time.monotonic() + patience
         with closing(_connect(self.address, "mode=rw")) as other:
-            other.execute("pragma wal_checkpoint(passive)")
-        connection.rollback()
+            while True:
+                _, pages, copied = other.execute("pragma wal_checkpoint(passive)").fetchone()
+                if copied == pages or time.monotonic() >= deadline:
+                    break
+                time.sleep(PAUSE)
+        if copied == pages:  # those who began to read before now are still using the log
+            time.sleep(patience)
 
     def prepare(self) -> None:
-        self._run(self._writer, _use_log)  # a backup by VACUUM INTO comes without that setting
+        # A backup by VACUUM INTO comes without this setting.
+        self._run(self._pool, Connection.executescript, "pragma journal_mode = wal", writes=True)
 
     def close(self) -> None:
-        self._reader.close()
-        self._writer.close()
+        self._pool.close()
 
 
-def _connect(path: Path, options: str) -> sqlite3.Connection:
-    uri = f"{path.as_uri()}?{options}"
+def _connect(path: Path, options: str) -> Connection:
     connection = sqlite3.connect(
-        uri, database.TIMEOUT, isolation_level=None, check_same_thread=False, uri=True
+        f"{path.as_uri()}?{options}",
+        timeout=BUSY_SECONDS,
+        isolation_level=None,
+        check_same_thread=False,
+        factory=Connection,
+        uri=True,
     )
     try:
-        # With a log this survives a crashed process, and a power cut leaves the file whole.
-        connection.execute("pragma synchronous = normal")
+        connection.execute("pragma synchronous = full")
+        connection.execute("pragma fullfsync = on")  # on macOS, fsync stops at the drive's cache
         connection.execute("pragma wal_autocheckpoint = 0")
         connection.execute("pragma temp_store = memory")
         connection.execute("pragma cache_size = -16000")
@@ -196,24 +222,12 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
     return connection
 
 
-def _synced(connection: sqlite3.Connection, work: Callable[[sqlite3.Connection], T]) -> T:
-    """Its commit, and every earlier one, is on the disk when it returns."""
-    connection.execute("pragma synchronous = full")
-    result = work(connection)
-    connection.execute("pragma synchronous = normal")
-    return result
+def _code(error: sqlite3.Error) -> str:
+    return getattr(error, "sqlite_errorname", "SQLITE_").split("_")[1]
 
 
-def _use_log(connection: sqlite3.Connection) -> None:
-    deadline = time.monotonic() + database.TIMEOUT
-    while True:
-        try:
-            connection.execute("pragma journal_mode = wal")
-            return
-        except sqlite3.OperationalError as error:  # this pragma does not wait for a lock
-            if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
+def _is_busy(error: sqlite3.Error, was_open: bool) -> bool:
+    return _code(error) == "BUSY"
 
 
 def _signature(path: Path) -> tuple[int, ...]:

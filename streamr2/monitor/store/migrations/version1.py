@@ -59,7 +59,7 @@ def upgrade(transaction: Transaction, fresh: Settings) -> None:
         transaction.query(f'drop trigger "{trigger}"')
     for table in TABLES:
         transaction.query(f"alter table {table} rename to old_{table}")
-    transaction.create_tables()
+    transaction.create_tables(schema.TABLES)
     kept = ("width", "keep_rows", "keep_states", "refused", "expired_labels")
     old = transaction.query(f"select {', '.join(kept)} from old_settings")
     if not old:
@@ -67,9 +67,7 @@ def upgrade(transaction: Transaction, fresh: Settings) -> None:
     settings = fresh._replace(**dict(zip(kept, old[0], strict=True)))
     transaction.insert(schema.SETTINGS, list(zip(settings)))
     rows = transaction.query("select id, model, segment from old_series")
-    series = {
-        number: Series(Kind.SEGMENT, model, "", as_segment(text)) for number, model, text in rows
-    }
+    series = {number: Series(Kind.SEGMENT, model, as_segment(text)) for number, model, text in rows}
 
     def pages(query: str) -> Iterator[list[Row]]:
         cursor = transaction.connection.execute(query)
@@ -134,7 +132,7 @@ def _add_closed(
     }
     for name, tally in known.items():
         tallies[:, TALLIES.index(name)] = tally
-    places = place_of(np.array(list(map(ledger.catalogue.id_of, owners))), starts)
+    places = place_of(np.array(ledger.catalogue.ids_of(owners)), starts)
     cells = Cells(places, tallies, ExactSums.of_states(states))
     ledger.add(changes_of_cells(cells, ledger.catalogue, ledger.hour))
     if damaged.any():  # and so is every sum that holds one

@@ -196,7 +196,7 @@ def kept_entries(
     """Give what is kept for these ids, and the numbers by which it knows these models."""
 
     def read(ledger: Ledger) -> tuple[Entries, list[int]]:
-        return ledger.entries_of(ids)[0], [ledger.catalogue.model(name).id for name in models]
+        return ledger.entries_of(ids), [ledger.catalogue.model(name).id for name in models]
 
     return monitor._read(read)
 

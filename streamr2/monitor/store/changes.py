@@ -36,7 +36,6 @@ def cell_changes(entries: Entries, signs: Integers, catalogue: Catalogue, hour: 
     """`entries` are in order of row and model. Each counts with its row's sign."""
     has_label, y_true, label_arrived = entries.labels(len(signs))
     predictions = entries.at(entries.model > 0)
-    labels = _label_counts(entries, signs, hour)
     row, y_pred, start = predictions.row, predictions.value, predictions.start
     paired, y_true, signs = has_label[row], y_true[row], signs[row]
     paired_at = np.maximum(label_arrived[row], predictions.arrived)
@@ -90,10 +89,10 @@ def cell_changes(entries: Entries, signs: Integers, catalogue: Catalogue, hour: 
         Kind.UNPAIRED: [_signed(waiting, signs[first]).at(waiting.tallies[:, N] != 0)],
     }
     parts = [_sent(Cells.joined(c), partial(_by_hour, k), catalogue) for k, c in hourly.items()]
-    return Cells.joined([labels, _sent(groups, _by_bucket, catalogue), *parts])
+    return Cells.joined([_sent(groups, _by_bucket, catalogue), *parts])
 
 
-def _label_counts(entries: Entries, signs: Integers, hour: int) -> Cells:
+def label_changes(entries: Entries, signs: Integers, hour: int) -> Cells:
     """Count the labels of each hour, and those among them that no model has predicted."""
     labels = entries.at(entries.model == 0)
     hours, group = np.unique(labels.arrived // hour * hour, return_inverse=True)

@@ -35,7 +35,11 @@ class Entries(NamedTuple):
         return self.row[ends - 1], split(records.tobytes(), (ends * ENTRY.itemsize).tolist())
 
     def at(self, places: Any) -> "Entries":
-        return Entries(*(field[places] for field in self))
+        if places.dtype == bool:  # find the places once, not once for each field
+            if places.all():
+                return self
+            places = np.flatnonzero(places)
+        return Entries._make(field.take(places, 0) for field in self)
 
     def followed_by(self, later: "Entries") -> "Entries":
         return Entries._make(map(np.concatenate, zip(self, later, strict=True)))
@@ -64,8 +68,8 @@ class Entries(NamedTuple):
         return int(np.count_nonzero(np.bincount(self.row)[self.row[self.model == 0]] == 1))
 
 
-def corrected(kept: Entries, events: Entries, timed: Mask) -> tuple[Entries, Integers, Entries]:
-    """The outcome, in order of row and model; the rows that changed; and entries at other times.
+def corrected(kept: Entries, events: Entries, timed: Mask) -> tuple[Entries, Mask, Entries]:
+    """Give the outcome, by row and model; which of it is new; and the entries at other times.
 
     A later value and segment replace earlier ones, and so does a later time if one was given.
     A missing value corrects nothing.
@@ -91,4 +95,4 @@ def corrected(kept: Entries, events: Entries, timed: Mask) -> tuple[Entries, Int
     differs |= (final.value != first.value) & real[latest]
     timed[firsts] = True
     elsewhere = both.start != np.repeat(final.start, np.diff(firsts, append=len(order)))
-    return final, final.row[differs], both.at(timed & elsewhere)
+    return final, differs, both.at(timed & elsewhere)

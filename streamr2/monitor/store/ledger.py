@@ -14,7 +14,7 @@ from streamr2.kernel.threads import spans
 from streamr2.monitor.store import schema
 from streamr2.monitor.store.catalogue import Catalogue, Kind, Series, hour_seconds
 from streamr2.monitor.store.cells import Cells, Records, decode_records, joined_records
-from streamr2.monitor.store.changes import cell_changes, overlap_changes
+from streamr2.monitor.store.changes import cell_changes, label_changes, overlap_changes
 from streamr2.monitor.store.databases.database import Row, Transaction
 from streamr2.monitor.store.entries import Entries, corrected
 from streamr2.monitor.store.events import Events, numbered
@@ -43,7 +43,7 @@ log = logging.getLogger("streamr2")
 
 
 class Ledger:
-    """It takes events once. A settler then saves it, and a reader only reads it."""
+    """It takes events once. A writer then saves it, and a reader only reads it."""
 
     def __init__(self, transaction: Transaction) -> None:
         self.transaction, self.settings = transaction, read_settings(transaction)
@@ -54,8 +54,9 @@ class Ledger:
         self.new_runs: list[Run] = []
         self._stored_settings = self.settings
         self._taken: list[int] = []
-        self._new_rows: list[Any] = []
-        self._changed_rows: list[Any] = []
+        self._changed_rows: list[Any] = []  # by column
+        self._unchanged_rows: list[Row] = []
+        self._markers: list[Any] = []
         self._cells: Cells | None = None
         self._cell_is_new: Mask = np.zeros(0, bool)
         self._records: Records = np.zeros(0, CELL)
@@ -100,39 +101,53 @@ class Ledger:
         times = np.where(timed, numbers["time"], numbers["arrived"])
         start = self.grid.buckets(times) * self.grid.width
         came = Entries(rows, models, series, start, numbers["arrived"], numbers["value"])
-        kept, is_kept = self.entries_of(ids)
+        self._unchanged_rows = stored = self.transaction.withdraw(ROWS, ids)
+        kept = self._decoded(ids, {row[0]: row[2] for row in stored})
         admitted = ~self._refused(came, timed, kept)
         self.count(refused=len(admitted) - int(admitted.sum()))
         if not admitted.any():
             return
-        final, changed, moved = corrected(kept, came.at(admitted), timed[admitted])
-        is_changed = np.zeros(len(ids), bool)
-        is_changed[changed] = True
+        final, differs, moved = corrected(kept, came.at(admitted), timed[admitted])
+        is_changed, is_relabelled = np.zeros((2, len(ids)), bool)
+        is_changed[final.row[differs]] = is_relabelled[final.row[differs & (final.model == 0)]] = (
+            True
+        )
         before, after = kept.at(is_changed[kept.row]), final.at(is_changed[final.row])
         self.count(waiting_labels=after.lone_labels() - before.lone_labels())
         self._note_predictions(came.at(admitted & is_changed[came.row] & (came.model > 0)))
-        self._queue(after, ids, is_kept)
+
+        # One model's prediction leaves the cells of the id's other models as they are.
+        affected = differs | is_relabelled[final.row] | (is_changed[final.row] & (final.model == 0))
+        new, old = final.at(affected), kept.at(affected[np.searchsorted(final.keys, kept.keys)])
+        self._queue(after, new, ids)
+        unchanged = {ids[row] for row in kept.row[~is_changed[kept.row]].tolist()}
+        self._unchanged_rows = [row for row in stored if row[0] in unchanged]
         self._mark(moved)
-        both = after.followed_by(before._replace(row=before.row + len(ids)))
-        signs = np.repeat([1, -1], len(ids))
-        self.add(cell_changes(both, signs, self.catalogue, self.hour))
+        signs, both = np.repeat([1, -1], len(ids)), _as_two_sets_of_rows(after, before, len(ids))
+        pairs = cell_changes(
+            _as_two_sets_of_rows(new, old, len(ids)), signs, self.catalogue, self.hour
+        )
+        self.add(Cells.joined([pairs, label_changes(both, signs, self.hour)]))
         self.add_overlaps(overlap_changes(both, signs, self.catalogue))
 
-    def entries_of(self, ids: list[bytes]) -> tuple[Entries, Mask]:
-        """What is kept for these ids, in their order; and which of them have any."""
+    def entries_of(self, ids: list[bytes]) -> Entries:
+        """Give what is kept for these ids, in their order."""
         stored: dict[bytes, bytes] = dict(self.transaction.fetch(ROWS, ids, "id, entries"))
-        for unsaved in filter(None, (self._new_rows, self._changed_rows)):
-            stored.update(zip(unsaved[0], unsaved[2], strict=True))
-        found = list(map(stored.get, ids))
-        is_kept = np.fromiter(map(bool, found), bool, len(ids))
-        kept = Entries.decoded(np.flatnonzero(is_kept), list(filter(None, found)))
+        if self._changed_rows:
+            stored.update(zip(self._changed_rows[0], self._changed_rows[2], strict=True))
+        return self._decoded(ids, stored)
+
+    def _decoded(self, ids: list[bytes], stored: dict[bytes, bytes]) -> Entries:
+        found = list(map(stored.get, ids)) if stored else []
+        places = np.flatnonzero(np.fromiter(map(bool, found), bool, len(found)))
+        kept = Entries.decoded(places, list(filter(None, found)))
         # A row may outlive its cells, and so its series. It then counts as without a segment.
         used = set(np.unique(kept.series).tolist())
         for removed in used - self.catalogue.series(used).keys():
             model = self.catalogue.models[kept.model[kept.series == removed][0]]
             plain = Series(Kind.SEGMENT, self.catalogue.name_of(model))
             kept.series[kept.series == removed] = self.catalogue.ids_of([plain])[0]
-        return kept, is_kept
+        return kept
 
     def _refused(self, came: Entries, timed: Mask, kept: Entries) -> Mask:
         """Unknown predictions for a time whose rows are gone, since each may be a replay."""
@@ -169,7 +184,7 @@ class Ledger:
         width = self.grid.width
         return np.clip(starts + width - self.settings.last_write, 0, DAY + width)
 
-    def _queue(self, entries: Entries, ids: list[bytes], is_kept: Mask) -> None:
+    def _queue(self, entries: Entries, new: Entries, ids: list[bytes]) -> None:
         rows, stored = entries.encoded()
         predictions, ahead = entries.at(entries.model > 0), np.zeros(len(ids), np.int64)
         awaited = np.zeros(len(ids), bool)
@@ -177,21 +192,15 @@ class Ledger:
         np.maximum.at(ahead, predictions.row, self._ahead(predictions.start))
         queue = self.settings.age + ahead + AWAITED * awaited
         id_array = np.array(ids, object)
-        self.new_runs += runs_of(entries, id_array, queue)
-        columns = id_array[rows], queue[rows], np.array(stored, object)
-        self._changed_rows, self._new_rows = (
-            [column[part].tolist() for column in columns]
-            for part in (is_kept[rows], ~is_kept[rows])
-        )
+        self.new_runs += runs_of(new, id_array, queue)
+        self._changed_rows = [id_array[rows].tolist(), queue[rows].tolist(), stored]
 
     def _mark(self, moved: Entries) -> None:
         """A replay also names the bucket that a prediction has left, so a row stays to close it."""
         places, first = np.unique(place_of(moved.model, moved.start), return_index=True)
         markers, age = moved.at(first)._replace(row=np.arange(len(first))), self.settings.age
-        ids, queue, stored = self._changed_rows
-        ids += [schema.MARKER + b"%d %d" % (place, age) for place in places.tolist()]
-        queue += (age + self._ahead(markers.start)).tolist()
-        stored += markers.encoded()[1]
+        ids = [schema.MARKER + b"%d %d" % (place, age) for place in places.tolist()]
+        self._markers = [ids, (age + self._ahead(markers.start)).tolist(), markers.encoded()[1]]
 
     def add(self, changes: Cells) -> None:
         """A damaged cell stays damaged, and the rest go on."""
@@ -265,8 +274,9 @@ class Ledger:
     def save(self) -> None:
         transaction = self.transaction
         transaction.delete(schema.EVENTS, self._taken)
-        transaction.insert(ROWS, self._new_rows)
-        transaction.update(ROWS, self._changed_rows)
+        transaction.insert(ROWS, list(zip(*self._unchanged_rows, strict=True)))
+        transaction.insert(ROWS, self._changed_rows)
+        transaction.update(ROWS, self._markers)
         if self.new_runs:
             ((last,),) = transaction.query(f"select coalesce(max(id), 0) from {SCORED}")
             numbers = range(last + 1, last + 1 + len(self.new_runs))
@@ -289,6 +299,10 @@ class Ledger:
             transaction.insert(schema.LAGS, [[self.settings.age], [self.settings.lag]])
         if self.settings != self._stored_settings:
             transaction.update(schema.SETTINGS, list(zip(self.settings)))
+
+
+def _as_two_sets_of_rows(first: Entries, second: Entries, rows: int) -> Entries:
+    return first.followed_by(second._replace(row=second.row + rows))
 
 
 def read_settings(transaction: Transaction) -> Settings:

@@ -97,7 +97,7 @@ def worst_rows(
 
 
 def _kept_rows(ledger: Ledger, ids: list[bytes], model: int) -> list[WorstRow]:
-    entries = ledger.entries_of(ids)[0]
+    entries = ledger.entries_of(ids)
     y_true, (scored, errors) = entries.labels(len(ids))[1], entries.scored(len(ids))
     named = ledger.catalogue.series(scored.series.tolist())
     columns = (c.tolist() for c in (errors, scored.row, scored.start, scored.series, scored.value))

@@ -26,6 +26,10 @@ class Transaction(ABC):
         """Give the rows that have these keys, or these values of the indexed column `by`."""
 
     @abstractmethod
+    def withdraw(self, table: Table, keys: Sequence[Any]) -> list[Row]:
+        """Fetch rows that a writer will all `insert` again. It saves finding them a second time."""
+
+    @abstractmethod
     def insert(self, table: Table, columns: Sequence[Sequence[Any]]) -> None: ...
 
     @abstractmethod

@@ -9,17 +9,17 @@ import re
 import socket
 import struct
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Any
 from urllib.parse import parse_qsl
 
-import numpy as np
 import psycopg
 from psycopg import adapt, conninfo, postgres, pq
 
+from streamr2.kernel.threads import spans
 from streamr2.monitor.store import schema
 from streamr2.monitor.store.databases import database
 from streamr2.monitor.store.databases.connections import Pool
@@ -38,11 +38,6 @@ PATIENCE = {
 CLOCK_TRUSTED = 60  # seconds between readings of the server's clock
 # Every query goes by an index; a plan made while a table was small or unanalysed would not.
 LOCAL_SETTINGS = "; ".join(f"set local {name} = off" for name in ("enable_seqscan", "jit"))
-# A server may be set to acknowledge a commit before it is on the disk. Stricter settings are kept.
-DURABLE = (
-    "select set_config('synchronous_commit', 'on', true) "
-    "where current_setting('synchronous_commit') = 'off'"
-)
 BRIEF_WAIT = 0.1  # seconds that optional upkeep waits for a locked table
 # Tables whose rows turn over are vacuumed early.
 STORAGE = {
@@ -53,24 +48,31 @@ STORAGE = {
 LOST_CONNECTION = ("08", "57P")  # the classes of SQLSTATE for that, and for a shutdown
 APPEND = database.APPEND.replace("?", "%b")
 APPEND_ONE = database.APPEND.replace("?", "{}")
-LENGTH = struct.Struct(">i").pack
+LENGTH, SIZED_INTEGER = struct.Struct(">i").pack, struct.Struct(">iq").pack
+COPY_ROWS = 1000
+COPY_START, COPY_END = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+
+
+def _binary(values: Sequence[Any], kind: str) -> list[Iterable[bytes]]:
+    """Give pieces that, taken in turn, are the values in PostgreSQL's binary form.
+
+    psycopg's own conversion takes ten times as long.
+    """
+    if kind == schema.INTEGER:
+        return [map(partial(SIZED_INTEGER, 8), values)]
+    values = [value.encode() for value in values] if kind == schema.TEXT else values
+    return [map(LENGTH, map(len, values)), values]
+
+
+def _in_turn(pieces: Iterable[Iterable[bytes]]) -> bytes:
+    return b"".join(chain.from_iterable(zip(*pieces, strict=True)))
 
 
 class _Array(bytes):
-    """An array in PostgreSQL's binary form. psycopg's own takes ten times as long to make."""
-
     @classmethod
     def of(cls, values: Sequence[Any], kind: str) -> "_Array":
         header = struct.pack(">5i", 1, 0, postgres.types[kind].oid, len(values), 1)
-        if kind == schema.INTEGER:
-            items = np.empty(len(values), [("length", ">i4"), ("value", ">i8")])
-            items["length"], items["value"] = 8, values
-            return cls(header + items.tobytes())
-        values = [value.encode() for value in values] if kind == schema.TEXT else values
-        return cls(
-            header
-            + b"".join(chain.from_iterable(zip(map(LENGTH, map(len, values)), values, strict=True)))
-        )
+        return cls(header + _in_turn(_binary(values, kind)))
 
 
 class _ArrayDumper(adapt.Dumper):
@@ -81,16 +83,18 @@ class _ArrayDumper(adapt.Dumper):
 
 
 class PostgreSQLTransaction(Transaction):
-    def __init__(self, connection: psycopg.Connection[Row], name: str) -> None:
-        self._connection, self._name = connection, name
+    def __init__(self, connection: psycopg.Connection[Row], name: str, writes: bool) -> None:
+        self._connection, self._name, self._writes = connection, name, writes
 
     def query(self, sql: str, *parameters: object) -> list[Row]:
         cursor = self._connection.execute(sql.replace("?", "%s").encode(), parameters, binary=True)
         return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 
-    def _with_keys(self, start: str, table: Table, keys: Sequence[Any], by: str = "") -> list[Row]:
+    def _with_keys(
+        self, start: str, table: Table, keys: Sequence[Any], by: str = "", end: str = ""
+    ) -> list[Row]:
         kind = table.columns[by or table.key]
-        sql = f"{start} from {table} where {by or table.key} = any(?::{kind}[])"
+        sql = f"{start} from {table} where {by or table.key} = any(?::{kind}[]) {end}"
         return self.query(sql, _Array.of(keys, kind)) if keys else []
 
     def fetch(
@@ -98,14 +102,26 @@ class PostgreSQLTransaction(Transaction):
     ) -> list[Row]:
         return self._with_keys(f"select {columns}", table, keys, by)
 
+    def withdraw(self, table: Table, keys: Sequence[Any]) -> list[Row]:
+        if not self._writes:
+            return self.fetch(table, keys)
+        return self._with_keys("delete", table, keys, end="returning *")
+
     def delete(self, table: Table, keys: Sequence[Any]) -> None:
         self._with_keys("delete", table, keys)
 
     def insert(self, table: Table, columns: Sequence[Sequence[Any]]) -> None:
         if columns and len(columns[0]):
-            kinds = table.columns.values()
-            arrays = ", ".join(f"unnest(?::{kind}[])" for kind in kinds)
-            self.query(f"insert into {table} select {arrays}", *map(_Array.of, columns, kinds))
+            statement = f"copy {table} from stdin (format binary)".encode()
+            with self._connection.cursor() as cursor, cursor.copy(statement) as copy:
+                copy.write(COPY_START)
+                # In pieces, so that the server stores one while the next is being made.
+                for start, stop in spans(0, len(columns[0]), COPY_ROWS):
+                    widths = [struct.pack(">h", len(columns))] * (stop - start)
+                    piece = (column[start:stop] for column in columns)
+                    fields = chain.from_iterable(map(_binary, piece, table.columns.values()))
+                    copy.write(_in_turn([widths, *fields]))
+                copy.write(COPY_END)
 
     def update(self, table: Table, columns: Sequence[Sequence[Any]]) -> None:
         if columns:  # in half the time of an UPDATE that joins them
@@ -203,6 +219,7 @@ class PostgreSQL(Database):
         connect = partial(_connect, PATIENCE | options | {"client_encoding": "utf8"})
         self._pool = Pool(self.name, connect, psycopg.Error, _has_restarted, survives_fork=True)
         self._clock: tuple[float, float, float] | None = None  # the server's, and two of this host
+        self._commit_level = "on"
 
     def now(self, ask: bool = True) -> float:
         if self._clock:
@@ -213,7 +230,9 @@ class PostgreSQL(Database):
                 return server + passed
         elif not ask:  # the server has never been reached
             return time.time()
-        ((server,),) = self._run(_server_time)
+        ((server, level),) = self._run(_time_and_commit_level)
+        # A server may be set to acknowledge a commit before it is on the disk. Other levels stay.
+        self._commit_level = level if level in ("local", "remote_write", "remote_apply") else "on"
         self._clock = server, time.monotonic(), time.time()
         return float(server)
 
@@ -226,14 +245,17 @@ class PostgreSQL(Database):
             outcome = "it is safe to repeat this call" if is_lost else "this call changed nothing"
             raise OSError(f"{self.name}: {cause}; {outcome}") from None
 
+    def _durably(self, lock_seconds: float | None = None) -> str:
+        return f"set local synchronous_commit = {self._commit_level}; {_lock_timeout(lock_seconds)}"
+
     def append(self, events: list[Row]) -> None:
-        self._run(_append, events)
+        self._run(_append, self._durably(), events)
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         def snapshot(connection: Connection) -> T:
             begin = "begin isolation level repeatable read read only"
             connection.execute(f"{begin}; {LOCAL_SETTINGS}; {_lock_timeout()}".encode())
-            result = work(PostgreSQLTransaction(connection, self.name))
+            result = work(PostgreSQLTransaction(connection, self.name, writes=False))
             connection.execute("commit")
             return result
 
@@ -243,11 +265,11 @@ class PostgreSQL(Database):
         def exclusively(connection: Connection) -> T | None:
             # The last timeout frees the lock of a process that has frozen.
             connection.execute(
-                f"begin isolation level read committed; {LOCAL_SETTINGS}; {DURABLE}; "
-                f"{_lock_timeout(None if wait else BRIEF_WAIT)}; "
+                f"begin isolation level read committed; {LOCAL_SETTINGS}; "
+                f"{self._durably(None if wait else BRIEF_WAIT)}; "
                 f"set local idle_in_transaction_session_timeout = '5min'".encode()
             )
-            transaction = PostgreSQLTransaction(connection, self.name)
+            transaction = PostgreSQLTransaction(connection, self.name, writes=True)
             lock = "pg_advisory_xact_lock" if wait else "pg_try_advisory_xact_lock"
             ((locked,),) = transaction.query(f"select {lock}({LOCK})::text")
             result = None if locked == "false" else work(transaction)
@@ -306,12 +328,15 @@ def _connect(options: dict[str, Any], deadline: float) -> Connection:
     return connection
 
 
-def _server_time(connection: Connection) -> list[Row]:
-    return connection.execute("select extract(epoch from clock_timestamp())::float8").fetchall()
+def _time_and_commit_level(connection: Connection) -> list[Row]:
+    return connection.execute(
+        "select extract(epoch from clock_timestamp())::float8, "
+        "current_setting('synchronous_commit')"
+    ).fetchall()
 
 
-def _append(connection: Connection, events: list[Row]) -> None:
-    settings, (size, written, names, ids, numbers) = f"{_lock_timeout()}; {DURABLE}", events[0]
+def _append(connection: Connection, settings: str, events: list[Row]) -> None:
+    size, written, names, ids, numbers = events[0]
     if len(events) == size == 1:
         # Only statements without parameters can share one round trip, and so one transaction.
         # Users' text is written in hexadecimal, so that it needs no quoting.

@@ -70,7 +70,7 @@ class SQLiteTransaction(Transaction):
         sql = f"replace into {table.name} values ({','.join('?' * len(table.columns))})"
         self.connection.executemany(sql, zip(*columns, strict=True))
 
-    update = insert
+    update, withdraw = insert, fetch  # since inserting replaces
 
     def version(self) -> int | None:
         ((owner, version, tables),) = self.query(

@@ -13,9 +13,9 @@ from streamr2.inputs.columns import Integers
 from streamr2.inputs.times import EARLIEST
 from streamr2.kernel.exact import PRED_SQUARED, TRUE_SQUARED
 from streamr2.monitor.store import schema
-from streamr2.monitor.store.catalogue import LABELS, Kind, Series
+from streamr2.monitor.store.catalogue import Kind, Series
 from streamr2.monitor.store.cells import Cells, N
-from streamr2.monitor.store.changes import cell_changes
+from streamr2.monitor.store.changes import cell_changes, label_changes
 from streamr2.monitor.store.databases.database import Row, Transaction, pages
 from streamr2.monitor.store.entries import Entries
 from streamr2.monitor.store.events import RUN
@@ -107,14 +107,16 @@ def _upgrade_rows(transaction: Transaction, page: list[Row], model_of: Integers)
     ledger = Ledger(transaction)
     is_marker = np.array([one.startswith(schema.MARKER) for one in ids])
     entries = entries.at(~is_marker[rows])
-    cells = cell_changes(entries, np.ones(len(ids), np.int64), ledger.catalogue, ledger.hour)
+    signs = np.ones(len(ids), np.int64)
+    cells = cell_changes(entries, signs, ledger.catalogue, ledger.hour)
     named = ledger.catalogue.series(np.unique(series_of(cells.places)).tolist())
     added = [number for number, one in named.items() if _is_new_in_version_3(one)]
-    ledger.add(cells.at(np.isin(series_of(cells.places), added)))
+    cells = cells.at(np.isin(series_of(cells.places), added))
+    ledger.add(Cells.joined([cells, label_changes(entries, signs, ledger.hour)]))
     ledger.new_runs += runs_of(entries, np.array(ids, object), np.array(queue))
     ledger.save()
 
 
 def _is_new_in_version_3(series: Series) -> bool:
     is_segments_arrivals = series.kind == Kind.ARRIVALS and bool(series.segment)
-    return is_segments_arrivals or series.kind == Kind.UNPAIRED or series == LABELS
+    return is_segments_arrivals or series.kind == Kind.UNPAIRED

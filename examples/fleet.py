@@ -19,7 +19,7 @@ TAKEN = PREDICTED + rng.normal(0, 4, ORDERS)
 
 
 def service(address, orders):
-    with sr.Monitor(address) as monitor, monitor.buffered() as log:
+    with sr.Buffer(address) as log:
         for order in orders:
             log.predict(order, PREDICTED[order], model="eta", segment={"city": CITIES[order]})
 

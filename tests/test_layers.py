@@ -119,6 +119,16 @@ def test_imports_make_no_circle():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
 
 
+def test_the_store_knows_no_verdicts_and_the_verdicts_no_database():
+    plain_data = {f"monitor/store/{name}" for name in ("cells", "history", "schema", "segments")}
+    for module in MODULES:
+        others = set(own_imports(module))
+        if module.startswith("monitor/store"):
+            assert not any(other.startswith("monitor/verdicts") for other in others), module
+        if module.startswith("monitor/verdicts"):
+            assert {other for other in others if other.startswith("monitor/store")} <= plain_data
+
+
 def test_each_library_stays_in_its_places():
     for module, tree in MODULES.items():
         libraries = {name.partition(".")[0] for name in imported(tree)}

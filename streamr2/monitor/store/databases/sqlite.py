@@ -184,13 +184,17 @@ class SQLite(Database):
             self._large_log = max(size, LOG_BYTES) + LOG_BYTES
         deadline = time.monotonic() + patience
         with closing(_connect(self.address, "mode=rw")) as other:
-            while True:
+
+            def copies_all() -> bool:
                 _, pages, copied = other.execute("pragma wal_checkpoint(passive)").fetchone()
-                if copied == pages or time.monotonic() >= deadline:
-                    break
+                return bool(copied == pages)
+
+            if copies_all():
+                return
+            while time.monotonic() < deadline:
+                if copies_all():
+                    return time.sleep(patience)  # for those who have begun to read meanwhile
                 time.sleep(PAUSE)
-        if copied == pages:  # those who began to read before now are still using the log
-            time.sleep(patience)
 
     def prepare(self) -> None:
         # A backup by VACUUM INTO comes without this setting.

@@ -7,6 +7,7 @@ a signal handler can never wait for the call that it has interrupted.
 import atexit
 import os
 import queue
+import sys
 import threading
 import time
 import weakref
@@ -123,9 +124,7 @@ class Buffer(Recorder):
     def close(self) -> None:
         """Flush, and refuse further calls. A buffer that has no monitor releases its database."""
         self._closed = True
-        backlog = self._backlog()
-        backlog.flush()
-        backlog.finish_upkeep()
+        self._backlog().finish()
         if self._owns_writer:
             self._writer.close()
 
@@ -141,17 +140,24 @@ def buffer_for(writer: Writer, nan_policy: NanPolicy, capacity: int) -> Buffer:
     return Buffer.__new__(Buffer)._start(writer, nan_policy, capacity, owns_writer=False)
 
 
+def flush_all(writer: Writer) -> None:
+    for backlog in _own_backlogs():
+        if backlog.writer is writer:
+            backlog.finish()
+
+
 class Backlog:
     """The events of one buffer that wait in one process, and the thread that writes them."""
 
     def __init__(self, writer: Writer) -> None:
-        self._writer, self._process = writer, os.getpid()
+        self.writer, self.process = writer, os.getpid()
         self._waiting: list[Row] = []  # an item for each call, or for each run of a large batch
         self._items_written = self._rows_added = self._rows_written = 0
         self._writing, self._is_writing = threading.RLock(), False
         self._thread: threading.Thread | None = None
         self._wake = queue.SimpleQueue[None]()  # unlike an Event, it is safe in a signal handler
         self._failure: Exception | None = None
+        self.has_given_up = False
         _backlogs.add(self)
 
     @property
@@ -164,12 +170,17 @@ class Backlog:
             raise BufferError(f"the buffer holds {self._rows:,} rows and is full: {cause}")
         self._waiting += events
         self._rows_added += count
-        if _has_exited or not (self._thread or self._start_thread()):
+        if (self._thread and not _has_exited) or self._start_thread():
+            return
+        if _uwsgi_is_yet_to_fork():  # a database that is down must not stop the start
+            with suppress(OSError):
+                self._write_all(0)
+        else:
             self.flush()
 
     def _start_thread(self) -> bool:
         # In an exit handler the main thread counts as ended, and no other is waited for.
-        if _has_exited or not threading.current_thread().is_alive():
+        if _has_exited or not threading.current_thread().is_alive() or _uwsgi_is_yet_to_fork():
             return False
         # Python waits for a thread that is no daemon, at its exit and a worker's.
         thread = threading.Thread(target=self._keep_writing, name="streamr2", daemon=False)
@@ -194,13 +205,13 @@ class Backlog:
                 return
             try:
                 self._is_writing = True
-                self._writer.open()
-                now = self._writer.database.now()  # callers never wait for the server's clock
-                self._writer.database.append(Events.decoded(items).encoded(now))
+                self.writer.open()
+                now = self.writer.database.now()  # callers never wait for the server's clock
+                self.writer.database.append(Events.decoded(items).encoded(now))
                 self._items_written += len(items)
                 del self._waiting[: len(items)]
                 self._rows_written, self._failure = self._rows_written + count, None
-                self._writer.keep_up(count, now)
+                self.writer.keep_up(count, now)
             except Exception as error:
                 if self._failure is None:
                     log.warning("holding %d rows until they can be written: %s", self._rows, error)
@@ -210,20 +221,20 @@ class Backlog:
                 self._is_writing = False
 
     def _keep_writing(self) -> None:
-        idle = 0
+        idle, deadline = 0, None
         while True:
             with suppress(queue.Empty):
                 self._wake.get(timeout=INTERVAL)
-            is_last_chance = self._writer.is_closed or not threading.main_thread().is_alive()
-            idle = 0 if self._waiting else idle + 1
-            try:
-                self._write_all(database.TIMEOUT if is_last_chance else 0)
-            except Exception as error:
-                if is_last_chance:
-                    log.error("giving up with %d rows unwritten: %s", self._rows, error)
-                    self._thread = None
-                    return
-            if not self._waiting and (is_last_chance or idle > IDLE_INTERVALS):
+            idle, start = 0 if self._waiting else idle + 1, time.monotonic()
+            with suppress(Exception):  # it has been logged, and is kept for `flush`
+                self._write_all(0)
+            is_ending = self.writer.is_closed or not threading.main_thread().is_alive()
+            deadline = deadline or (start + database.TIMEOUT if is_ending else None)
+            if self._failure and deadline and not _has_time_to_repeat(start, deadline):
+                log.error("giving up with %d rows unwritten: %s", self._rows, self._failure)
+                self._thread, self.has_given_up = None, True
+                return
+            if not self._waiting and (is_ending or idle > IDLE_INTERVALS):
                 self._thread = None
                 if not self._waiting:  # otherwise a caller has just come, and still saw this thread
                     return
@@ -236,10 +247,11 @@ class Backlog:
     def _write_all(self, patience: float) -> None:
         end, deadline = self._end(), time.monotonic() + patience
         while self._waiting and self._items_written < end:
+            start = time.monotonic()
             try:
                 self._write_some()
             except OSError:
-                if time.monotonic() >= deadline:
+                if not _has_time_to_repeat(start, deadline):
                     raise
                 time.sleep(INTERVAL)
 
@@ -262,19 +274,31 @@ class Backlog:
                 raise OSError(str(failure or "the database does not answer; the rows are kept"))
             time.sleep(PAUSE)
 
-    def finish_upkeep(self) -> None:
-        """Wait for the step that follows the last write, so that its connection is closed too."""
+    def finish(self) -> None:
+        """Flush, and wait for the upkeep that follows, so that its connection can be closed too."""
+        self.flush()
         release_write_locks()
         if self._writing.acquire(timeout=database.TIMEOUT):
             self._writing.release()
 
-    def flush_at_exit(self) -> None:
-        if self._thread and self._process == os.getpid():
-            self.flush()
-
 
 _backlogs: weakref.WeakSet[Backlog] = weakref.WeakSet()
 _has_exited = False
+
+
+def _own_backlogs() -> list[Backlog]:
+    return [backlog for backlog in list(_backlogs) if backlog.process == os.getpid()]
+
+
+def _has_time_to_repeat(start: float, deadline: float) -> bool:
+    """Whether another try, as long as the one that began at `start`, would end in time."""
+    return 2 * time.monotonic() - start < deadline
+
+
+def _uwsgi_is_yet_to_fork() -> bool:
+    """It forks without telling Python, so a thread that ran before then would hang its workers."""
+    uwsgi = sys.modules.get("uwsgi")
+    return bool(uwsgi and uwsgi.worker_id() == 0)
 
 
 @atexit.register
@@ -282,5 +306,6 @@ def _at_exit() -> None:
     """Python has joined its threads by now, so one that was started since would be cut off."""
     global _has_exited
     _has_exited = True
-    for backlog in list(_backlogs):
-        backlog.flush_at_exit()
+    for backlog in _own_backlogs():
+        if not backlog.has_given_up:
+            backlog.flush()

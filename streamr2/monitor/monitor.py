@@ -16,9 +16,9 @@ from streamr2.inputs.durations import Duration, duration_seconds
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.keys import natural
 from streamr2.inputs.scalars import NanPolicy, omits
-from streamr2.inputs.times import DAY, EARLIEST, EPOCH
+from streamr2.inputs.times import DAY, EARLIEST, EPOCH, LATEST
 from streamr2.inputs.zones import period_text
-from streamr2.monitor.buffer import CAPACITY, Buffer, buffer_for
+from streamr2.monitor.buffer import CAPACITY, Buffer, buffer_for, flush_all
 from streamr2.monitor.store.catalogue import Kind, hour_seconds
 from streamr2.monitor.store.cells import states_by
 from streamr2.monitor.store.comparison import compare_by_hour, compare_on_shared_ids
@@ -72,7 +72,11 @@ class MonitorReader:
     def segments(self, model: str = "default") -> list[str]:
         """A model's segments, in order: "city=oslo" for each value of each dimension."""
         name = model_name(model)
-        series = self._read(lambda ledger: ledger.catalogue.of_model(name, Kind.HOURS))
+        series = self._read(
+            lambda ledger: ledger.catalogue.of_model(
+                name, Kind.HOURS, between=(EARLIEST - DAY, LATEST)
+            )
+        )
         return sorted((part for one in series.values() for part in one.segment), key=natural)
 
     def timeline(self, model: str = "default", segment: object = None) -> Timeline:
@@ -322,6 +326,7 @@ class Monitor(Recorder, MonitorReader):
         self._closed = True
         for buffer in list(self._buffers):
             buffer.close()
+        flush_all(self._writer)  # for buffers that nothing refers to any more
         self._writer.close()
 
     def __enter__(self) -> Self:

@@ -99,6 +99,8 @@ def test_nothing_outlives_a_transaction(url):
         "postgresql://tester@/postgres?host={1}&password=x&{0}=y",
         "postgresql://tester:x?{0}=y@/postgres?host={1}",
         "postgresql://tester:{0}/postgres?host={1}",
+        "postgresql://?host={1}&user=u&password={0}@x",
+        "postgresql://tester:x@{0}?sslmode=a@/postgres?host={1}",
         "dbname=postgres user=tester password={0}",
         "postgresql+psycopg://tester:{0}@/postgres?host={1}",
     ],

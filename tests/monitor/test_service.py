@@ -75,6 +75,9 @@ def test_a_handler_closes_the_monitor_in_the_middle_of_a_transaction(address, en
         Ledger.save = save
         log.predict_many(range(1000, 30_000), [1.0] * 29_000)
         time.sleep(0.4)
+        open_cursor = hasattr(ledger.transaction, 'connection') and (
+            ledger.transaction.connection.execute('select * from kept_rows, settings, events')
+        )
         signal.raise_signal(signal.SIGTERM)
         save(ledger)
     def handler(*_):
@@ -124,6 +127,7 @@ SERVICE = """
 import os, streamr2
 monitor = streamr2.Monitor(os.environ["MONITOR"])  # in the master, before it forks
 log = monitor.buffered()
+log.predict("warm-up", 1.0)
 monitor.timeline()
 
 def application(environment, respond):
@@ -316,6 +320,41 @@ def test_a_model_that_diverges_fails_no_request(path, wild):
     assert (total.n, total.n_skipped) == (2, 4)
     with sr.Monitor(path, nan_policy="raise") as strict, pytest.raises(ValueError, match="y_pred"):
         strict.predict(0, wild)
+
+
+def test_closing_a_monitor_writes_a_buffer_that_nothing_refers_to(address):
+    with sr.Monitor(address) as monitor:
+        monitor.buffered().predict(0, 1.0)
+    assert stored(address, 1).n == 1
+
+
+def test_an_exit_gives_up_within_the_time_limit(path):
+    code = """
+    import atexit, logging, sqlite3, sys, time
+    atexit.register(lambda: print(time.monotonic() - start))
+    import streamr2.monitor.store.databases.database as database, streamr2
+    database.TIMEOUT, logging.getLogger("streamr2").disabled = 2, True
+    log = streamr2.Monitor(sys.argv[1]).buffered()
+    (other := sqlite3.connect(sys.argv[1])).execute("begin immediate")
+    log.predict(0, 1.0)
+    time.sleep(0.5)
+    start = time.monotonic()
+    """
+    assert float(run(code, path)) < 3
+
+
+def test_a_signal_in_a_forks_hook_blocks_no_later_call(path):
+    code = """
+    import os, signal, sys
+    os.register_at_fork(after_in_parent=lambda: log.flush())  # as a handler could, before ours
+    import streamr2
+    log = streamr2.Buffer(sys.argv[1])
+    log.predict(0, 1.0)
+    os.fork() or os._exit(0)
+    os._exit(0)
+    """
+    run(code, path)
+    assert stored(path, 1).n == 1
 
 
 def test_a_fork_while_other_threads_write_to_a_file(path):

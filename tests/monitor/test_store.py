@@ -167,6 +167,28 @@ def test_dead_series_are_removed_and_their_ids_serve_again(address, clock, sql, 
         assert (monitor.segments(), monitor.report().waiting_labels) == ([], 0)
 
 
+@pytest.mark.parametrize(("backfilled", "shared"), [("bc", 5), ("a", 0)])
+def test_a_comparison_is_forgotten_with_its_own_models(address, clock, backfilled, shared):
+    """Loading old history puts off a model's forgetting."""
+    with sr.Monitor(address, keep_rows="6d", keep_states="3d") as monitor:
+        for model in "abc":
+            monitor.predict_many(range(5), np.ones(5), model, "north")
+        monitor.label_many(range(5), np.zeros(5))
+        live(monitor, clock, 2)
+        for model in backfilled:
+            monitor.predict(f"old {model}", 1, model, time=clock.now - 9 * DAY)
+        for days, count in ((4, shared), (6, 0)):
+            live(monitor, clock, days)
+            assert monitor.timeline("b", "north").n == count
+            if count:
+                assert monitor.compare("b", "c", segment="north").n == count
+            else:
+                with pytest.raises(ValueError, match="no labelled id in common"):
+                    monitor.compare("b", "c")
+        query = "select count(*) from streamr2.overlaps"
+        assert monitor._database.read(lambda transaction: transaction.query(query)) == [(0,)]
+
+
 def test_a_call_loads_only_the_series_that_it_needs(monitor, clock, monkeypatch):
     monitor.predict_many(range(500), np.ones(500), segment={"user": list(range(500))})
     clock.now += 200 * DAY
@@ -188,10 +210,11 @@ def test_the_first_weeks_outlive_the_other_sums(address, clock):
     assert schema.start_of(history.whole.recent["place"]).min() > born + 5 * DAY
 
 
-def test_ten_times_the_models_take_about_ten_times_the_space(tmp_path, clock):
+@pytest.mark.parametrize("ids_in_a_bucket", [5, 1000])
+def test_ten_times_the_models_take_about_ten_times_the_space(tmp_path, clock, ids_in_a_bucket):
     def size(models):
         rng, path = np.random.default_rng(0), tmp_path / f"{models}.db"
-        times = clock.now - 300 * (np.arange(1000) // 5)
+        times = clock.now - 300 * (np.arange(1000) // ids_in_a_bucket)
         with sr.Monitor(path) as monitor:
             for model in range(models):
                 monitor.predict_many(range(1000), rng.normal(size=1000), f"m{model}", time=times)

@@ -114,15 +114,14 @@ def overlap_changes(entries: Entries, signs: Integers, catalogue: Catalogue) -> 
         sums, scale = exact_squares(errors[models_of_row == count].reshape(-1, count), group)
         terms = np.column_stack([np.bincount(group).astype(object), sums]) * sign[first, None]
         table = table.at(first)
-        forgotten = catalogue.is_forgotten(table.model, table.start)
         named = catalogue.series(np.unique(table.series).tolist())
-        lines = (column.tolist() for column in (table.model, table.series, table.start, forgotten))
-        for term, models, series, starts, is_gone in zip(terms.tolist(), *lines, strict=True):
+        lines = (column.tolist() for column in (table.model, table.series, table.start))
+        for term, models, series, starts in zip(terms.tolist(), *lines, strict=True):
             places = range(count - 1)  # the newest model is never the older of a pair
             for _, run in groupby(places, lambda i: (named[series[i]].segment, starts[i])):  # noqa: B023
                 lead, *others = run
                 key = Models(tuple(models[lead:]), 1 + len(others))
-                for target in () if is_gone[lead] else (series[lead], models[lead]):
+                for target in (series[lead], models[lead]):
                     own = [term[0], *term[1 + lead :]]
                     found[place_of(target, starts[lead])].add(key, own, scale)
     return found

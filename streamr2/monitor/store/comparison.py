@@ -29,11 +29,12 @@ def compare_on_shared_ids(
     for series in (n for model in holders for n in bucket_series(ledger, model, segment)):
         for start, overlap in ledger.overlaps_of(series, first):
             by_start[start].add(key, overlap.of_pair(*pair), overlap.scale)
+    remembered = ledger.catalogue.model(older)
     table = [
         (start, count, *(total / (1 << overlap.scale) for total in sums))
         for start, overlap in sorted(by_start.items())
         for count, *sums in overlap.terms.values()
-        if count > 0
+        if count > 0 and not remembered.forgotten_from <= start < remembered.forgotten_before
     ]
     if not table:
         raise ValueError(

@@ -59,6 +59,9 @@ class Overlap:
                 second += term[1 + ids.index(newer)]
         return [count, first, second]
 
+    def leaders(self) -> set[int]:
+        return {number for ids, leaders in self.terms for number in ids[:leaders]}
+
     def encoded(self, place: int) -> bytes:
         """If gaps have made so many terms that one for each pair would be less, store those."""
         models = len({number for ids, _ in self.terms for number in ids})

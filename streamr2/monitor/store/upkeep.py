@@ -10,6 +10,7 @@ from streamr2.monitor.store.databases.database import Transaction
 from streamr2.monitor.store.entries import Entries
 from streamr2.monitor.store.history import earliest_hours, read_launch
 from streamr2.monitor.store.ledger import BETWEEN, LONGEST_GAP, Ledger
+from streamr2.monitor.store.overlaps import Overlap
 from streamr2.monitor.store.schema import (
     AWAITED,
     CELLS,
@@ -83,7 +84,7 @@ def _forget_cells(ledger: Ledger, age: int) -> bool:
     then += lags[0][0] if lags else 0  # as cells go by the calendar
     due = min(then, settings.last_write - settings.keep_states) // ledger.hour * ledger.hour
     transaction.query(f"delete from {CELLS} where {BETWEEN}", *_places_before(0, due))  # of labels
-    more = False
+    more, cutoffs = False, []
     for model in catalogue.models.values():
         if due <= model.forgotten_before or age <= model.backfilled + settings.keep_rows:
             continue
@@ -93,7 +94,28 @@ def _forget_cells(ledger: Ledger, age: int) -> bool:
             cutoff = min(due, (start_of(place) + STEP) // ledger.hour * ledger.hour + ledger.hour)
             _forget(ledger, model, oldest, cutoff)
             more |= cutoff < due
+            cutoffs.append(cutoff)
+    if cutoffs:
+        _forget_overlaps(ledger, max(cutoffs))
+        # A series is dead once it has nothing left. A model's own series stays.
+        in_use = (f"exists (select 1 from {t} where {CELLS_OF_SERIES})" for t in (CELLS, OVERLAPS))
+        dead = f"select id from {SERIES} s where id != model and not ({' or '.join(in_use)})"
+        transaction.query(
+            f"delete from {SERIES} where id in ({dead})", *2 * _places_before(0, LATEST)
+        )
     return more
+
+
+def _forget_overlaps(ledger: Ledger, cutoff: int) -> None:
+    """One serves several models, so it stays until they have all forgotten its time."""
+    query = f"select place, terms from {SERIES} s cross join {OVERLAPS} where {CELLS_OF_SERIES}"
+    gone = []
+    for place, stored in ledger.transaction.query(query, *_places_before(0, cutoff)):
+        overlap = Overlap.decoded(place, stored) or Overlap()
+        models = map(ledger.catalogue.models.__getitem__, overlap.leaders())
+        if all(m.forgotten_from <= start_of(place) < m.forgotten_before for m in models):
+            gone.append(place)
+    ledger.transaction.delete(OVERLAPS, gone)
 
 
 def _forget(ledger: Ledger, model: Model, oldest: int, cutoff: int) -> None:
@@ -108,16 +130,10 @@ def _forget(ledger: Ledger, model: Model, oldest: int, cutoff: int) -> None:
         old = transaction.query(query, *_places_before(series, cutoff))
         transaction.delete(CELLS, [place for (place,) in old if place not in kept])
     # The database goes through the other series itself, since there may be very many.
-    for table in (CELLS, OVERLAPS):
-        transaction.query(
-            f"delete from {table} where place in (select place from {SERIES} s cross join {table} "
-            f"where s.model = ? and s.id not in (?, ?) and {CELLS_OF_SERIES})",
-            *(model.id, *wholes, *_places_before(0, cutoff)),
-        )
     transaction.query(
-        f"delete from {SERIES} where id in (select id from {SERIES} s where model = ? "
-        f"and id != model and not exists (select 1 from {CELLS} where {CELLS_OF_SERIES}))",
-        *(model.id, *_places_before(0, LATEST)),
+        f"delete from {CELLS} where place in (select place from {SERIES} s cross join {CELLS} "
+        f"where s.model = ? and s.id not in (?, ?) and {CELLS_OF_SERIES})",
+        *(model.id, *wholes, *_places_before(0, cutoff)),
     )
     transaction.query(f"delete from {CLOSED} where {BETWEEN}", *_places_before(model.id, cutoff))
     catalogue.models[model.id] = model._replace(

@@ -46,10 +46,11 @@ class Slot:
         may_hold = self.locked_database and not self.was_aborted
         return bool(may_hold and self.connection and self.connection.in_transaction)
 
-    def disconnect(self) -> None:
+    def disconnect(self, this_process: Callable[[], int] = os.getpid) -> None:
+        """The default argument still works while Python clears its modules at exit."""
         connection, self.connection = self.connection, None
         if connection is not None:
-            connection.close() if self.process == os.getpid() else connection.abandon()
+            connection.close() if self.process == this_process() else connection.abandon()
 
     __del__ = disconnect
 
@@ -107,7 +108,10 @@ class Pool:
                 return result
             except BaseException as error:
                 slot.disconnect()
-                if not isinstance(error, self._driver_error) or time.monotonic() > deadline:
+                if (
+                    not isinstance(error, self._driver_error)
+                    or time.monotonic() + 50 * PAUSE > deadline
+                ):
                     raise
                 if not (slot.was_aborted or self._can_retry(error, was_open)):
                     raise
@@ -121,24 +125,37 @@ class Pool:
         slots = [slot for slot in self.slots if slot not in own] if own else self.slots
         if not slots:
             raise RuntimeError(IN_A_HANDLER)
-        while True:
+        while time.monotonic() <= deadline:
             for slot in slots:
                 if slot.lock.acquire(blocking=False):
-                    return slot
-            slot = slots[threading.get_native_id() % len(slots)]
-            if slot.lock.acquire(timeout=50 * PAUSE):
+                    break
+            else:
+                slot = slots[threading.get_native_id() % len(slots)]
+                if not slot.lock.acquire(timeout=50 * PAUSE):
+                    continue
+            if (
+                self.survives_fork
+                or not _forks
+                or max(_forks.copy().values(), default=0) < time.monotonic()
+            ):
                 return slot
-            if time.monotonic() > deadline:
-                raise OSError(f"{self._name}: every connection is busy; this call changed nothing")
+            slot.lock.release()
+            time.sleep(PAUSE)
+        raise OSError(f"{self._name}: the database stays busy; this call changed nothing")
 
-    def disconnect_idle(self) -> None:
+    def disconnect_idle(self) -> bool:
+        """Return whether no other thread is using a connection."""
         notice_fork()
-        for slot in self.slots:
-            if slot not in this_thread.slots and slot.lock.acquire(blocking=False):
-                try:
-                    slot.disconnect()
-                finally:
-                    slot.lock.release()
+        are_all_idle = True
+        for slot in (slot for slot in self.slots if slot not in this_thread.slots):
+            if not slot.lock.acquire(blocking=False):
+                are_all_idle = False
+                continue
+            try:
+                slot.disconnect()
+            finally:
+                slot.lock.release()
+        return are_all_idle
 
     def close(self) -> None:
         """It waits for nothing. A call that is running closes its connection when it ends."""
@@ -157,7 +174,10 @@ def release_write_locks() -> None:
 _pools: dict[int, weakref.ref[Pool]] = {}
 _process = os.getpid()
 _fork_locks: dict[int, threading.RLock] = {}  # by process, since a child may inherit one held
-_held: list[threading.RLock] = []
+# For each thread that is forking, the time until which no call may start on an SQLite connection.
+# Unlike a lock, this cannot stay held when a signal interrupts one of the hooks below.
+_forks: dict[int, float] = {}
+FORK_SECONDS = 0.5
 
 
 def _live_pools() -> list[Pool]:
@@ -176,27 +196,23 @@ def notice_fork() -> None:
                 inherited, pool.slots = pool.slots, [Slot() for _ in pool.slots]
                 for slot in inherited:
                     slot.disconnect()
+            _forks.clear()
             _process = os.getpid()
 
 
 def _before_fork() -> None:
     """A child cannot safely close an SQLite connection that was in use, so wait for those calls."""
-    notice_fork()
-    lock = _fork_locks.setdefault(os.getpid(), threading.RLock())
-    lock.acquire()
-    _held.append(lock)
-    for slot in (slot for pool in _live_pools() if not pool.survives_fork for slot in pool.slots):
-        if slot not in this_thread.slots and slot.lock.acquire(timeout=database.TIMEOUT):
-            _held.append(slot.lock)
-            slot.disconnect()
+    deadline = time.monotonic() + database.TIMEOUT
+    while (now := time.monotonic()) < deadline:
+        _forks[threading.get_ident()] = now + FORK_SECONDS
+        are_idle = [pool.disconnect_idle() for pool in _live_pools() if not pool.survives_fork]
+        if all(are_idle) and time.monotonic() < now + FORK_SECONDS / 2:
+            return
+        time.sleep(PAUSE)
 
 
 def _after_fork() -> None:
-    while _held:
-        is_last = len(_held) == 1
-        _held.pop().release()
-        if is_last:  # the list now belongs to the next thread that forks
-            break
+    _forks.pop(threading.get_ident(), None)
     notice_fork()
 
 

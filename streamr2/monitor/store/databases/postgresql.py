@@ -299,7 +299,11 @@ def _options(url: str) -> dict[str, Any]:
     """libpq's complaints quote the URL, and a stray @ or / puts some of a password in the host."""
     start, query = re.fullmatch(r"(?s)(.*?)(?:\?(\w+=.*))?", url).groups("")  # type: ignore[union-attr]
     credentials, _, place = start.partition("://")[2].rpartition("@")
-    if "@" not in credentials and "/" not in credentials and "=" not in place:
+    # An @ among the options may end a password that has a ? in it, or be taken for such an end.
+    has_stray_at = "@" in credentials or (
+        "@" in query and ("/" not in place or re.search("@[^&]*/", query))
+    )
+    if not has_stray_at and "/" not in credentials and "=" not in place:
         with suppress(psycopg.Error):
             options = conninfo.conninfo_to_dict(url)
             if re.fullmatch(r"[\d,]*", str(options.get("port", ""))):

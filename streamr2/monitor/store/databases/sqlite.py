@@ -36,10 +36,16 @@ APPEND = database.APPEND.replace("streamr2.", "")
 class Connection(sqlite3.Connection):
     deadline: float | None = None  # the pool keeps to it, since SQLite itself never waits long
 
-    def abort(self) -> None:
-        self.close()
+    def close(self) -> None:
+        # Closing alone would keep the write lock for as long as an interrupted cursor lives.
+        with suppress(sqlite3.Error):
+            self.rollback()
+        super().close()
 
-    abandon = abort  # a child does not inherit locks, so it cannot release its parent's
+    abort = close
+
+    def abandon(self) -> None:
+        super().close()  # a child does not inherit locks, so it cannot release its parent's
 
 
 class SQLiteTransaction(Transaction):
@@ -197,8 +203,10 @@ class SQLite(Database):
                 time.sleep(PAUSE)
 
     def prepare(self) -> None:
-        # A backup by VACUUM INTO comes without this setting.
-        self._run(self._pool, Connection.executescript, "pragma journal_mode = wal", writes=True)
+        # A backup by VACUUM INTO comes without its log.
+        # The size of a page holds only for a new file; it fits the row of an id with 60 models.
+        settings = "pragma page_size = 8192; pragma journal_mode = wal"
+        self._run(self._pool, Connection.executescript, settings, writes=True)
 
     def close(self) -> None:
         self._pool.close()

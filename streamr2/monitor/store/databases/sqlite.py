@@ -38,8 +38,10 @@ class Connection(sqlite3.Connection):
 
     def close(self) -> None:
         # Closing alone would keep the write lock for as long as an interrupted cursor lives.
-        with suppress(sqlite3.Error):
+        try:  # noqa: SIM105 (at exit, this module's names may be gone)
             self.rollback()
+        except self.Error:
+            pass
         super().close()
 
     abort = close

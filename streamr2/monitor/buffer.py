@@ -55,7 +55,7 @@ class Buffer(Recorder):
     Examples
     --------
     >>> import tempfile
-    >>> from streamr2 import Monitor
+    >>> from streamr2 import Buffer, Monitor
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     with Buffer(f"{folder}/eta.db") as log:
     ...         log.predict("order-1", 31.0)

@@ -243,6 +243,7 @@ class Monitor(Recorder, MonitorReader):
     Examples
     --------
     >>> import tempfile
+    >>> from streamr2 import Monitor
     >>> with tempfile.TemporaryDirectory() as folder, Monitor(f"{folder}/eta.db") as monitor:
     ...     monitor.predict("order-1", 31.0, model="eta", segment={"city": "oslo"})
     ...     monitor.label("order-1", 35.0)

@@ -33,7 +33,7 @@ from streamr2.statistics.intervals import Interval, interval
 if TYPE_CHECKING:
     from streamr2.monitor.buffer import Buffer
     from streamr2.monitor.monitor import Monitor
-    from streamr2.monitor.verdicts.health import Health
+    from streamr2.monitor.verdicts.health import Health, Incident
     from streamr2.monitor.verdicts.report import Counts, Report
 
 __version__ = "0.3.0"
@@ -50,6 +50,7 @@ __all__ = [
     "Fit",
     "Grouped",
     "Health",
+    "Incident",
     "InputError",
     "Interval",
     "LeastSquares",
@@ -78,6 +79,7 @@ _LATER = {
     "Buffer": "buffer",
     "Counts": "verdicts.report",
     "Health": "verdicts.health",
+    "Incident": "verdicts.health",
     "Monitor": "monitor",
     "Report": "verdicts.report",
 }

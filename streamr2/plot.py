@@ -25,7 +25,7 @@ def plot(
     by: object = None,
     time: object = None,
     every: Duration | None = None,
-) -> "Figure":
+) -> Figure:
     """Draw a model's scores, or those of several if `y_pred` maps names to predictions.
 
     `by` and `time` are columns, like the rest. Rows with a missing value are skipped.

@@ -13,8 +13,7 @@ from streamr2.kernel.metrics import METRICS
 from streamr2.monitor.monitor import reading
 from streamr2.monitor.store.connect import open_to_read
 from streamr2.monitor.store.databases import Address, database_at
-from streamr2.monitor.verdicts.bad_data import Fault
-from streamr2.monitor.verdicts.health import STATUSES
+from streamr2.monitor.verdicts.findings import STATUSES, Fault
 from streamr2.monitor.verdicts.report import Report
 from streamr2.statistics.checks import Cause
 
@@ -36,7 +35,7 @@ GAUGES = {name: f"The judged window's {METRICS[name].title}." for name in USUAL_
 MONITOR_GAUGES = {
     "omitted_segments": "Segments left out by the cap.",
     "waiting_labels": "Labels that wait for a prediction.",
-    "recent_loss": "1 if anything was refused or expired within a day.",
+    "recent_loss": "1 if predictions were refused or labels expired unexpectedly, within a day.",
     "damaged_cells": "Cells that failed their checksum, and were passed over.",
 }
 

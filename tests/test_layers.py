@@ -152,3 +152,12 @@ def test_no_private_name_is_used_outside_its_folder(folder):
 def test_tests_mirror_the_folders():
     folders = {path.parent.name for path in PACKAGE.glob("*/__init__.py")} - {"torch"}
     assert {path.parent.name for path in Path(__file__).parent.glob("*/test_*.py")} == folders
+
+
+def test_compiled_modules_keep_to_what_cython_gets_right():
+    sources = [stub.with_suffix(".py") for stub in PACKAGE.rglob("*.pyi")]
+    assert sources
+    for source in sources:
+        tree = ast.parse(source.read_text("utf-8"), source, feature_version=(3, 11))
+        # If memory runs out in a list comprehension, Cython 3.3 frees the item twice.
+        assert not any(isinstance(node, ast.ListComp) for node in ast.walk(tree)), source

@@ -349,23 +349,6 @@ def test_masked_values_and_undefined_outputs_get_a_gradient_of_zero():
     assert preds.grad.tolist() == [[-1, 0], [0, 0], [0, 0]]
 
 
-@every_class
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")  # The originals raise these too.
-def test_a_model_that_holds_a_metric_can_be_scripted(name):
-    class Model(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.metric = getattr(ours, name)()
-
-        def forward(self, x):
-            return 2 * x
-
-    model = Model()
-    for _ in range(2):
-        assert torch.jit.script(model)(Y).equal(2 * Y)
-        model.metric(P[:, 0], Y[:, 0])
-
-
 @pytest.mark.filterwarnings("ignore:::torch")  # The compiler warns where it has to break its graph.
 def test_a_compiled_step_gives_the_exact_value_and_a_gradient():
     metric, (preds, target) = ours.R2Score(multioutput="raw_values"), batch_of(8, 3)

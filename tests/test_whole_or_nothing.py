@@ -71,7 +71,7 @@ def test_running_out_of_memory_changes_nothing(name):
         try:
             call(state)
             failed = False
-        except (MemoryError, SystemError):  # some of NumPy's calls lose the first
+        except MemoryError, SystemError:  # some of NumPy's calls lose the first
             failed = True
         finally:
             testcapi.remove_mem_hooks()

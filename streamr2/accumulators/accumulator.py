@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any, Self, TypeVar, final
+from typing import Any, Self, final
 
 from streamr2.accumulators.mergeable import Mergeable
 from streamr2.accumulators.scores import (
@@ -16,8 +16,6 @@ from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.kernel.possible import equal_within_rounding
 from streamr2.kernel.state_array import StateArray
 from streamr2.saving.layouts import Fields
-
-M = TypeVar("M", bound=Mergeable)
 
 
 @final
@@ -74,7 +72,7 @@ def snapshot(states: StateArray, omit: bool = False) -> Accumulator:
     return accumulator
 
 
-def merge(parts: Iterable[M]) -> M:
+def merge[M: Mergeable](parts: Iterable[M]) -> M:
     """The state of all the parts' rows; the parts are left unchanged.
 
     No parts at all give an empty Accumulator.

@@ -109,7 +109,7 @@ def _rolling_pieces(length: int, size: float, clock: Floats | None) -> list[Piec
     else:
         oldest = np.searchsorted(clock, clock[firsts] - size, "right")
     step = CHUNK * (1 + WINDOWS_IN_A_PIECE * int((firsts - oldest).max()) // CHUNK)
-    return [Piece(first, end, oldest[first // CHUNK]) for first, end in spans(0, length, step)]
+    return [Piece(first, end, int(oldest[first // CHUNK])) for first, end in spans(0, length, step)]
 
 
 def _cumulative_pieces(length: int, chunks: StateArray) -> list[Piece]:

@@ -50,7 +50,7 @@ class Decaying(Fading, Window, saved_as="Decaying"):
     @overload
     def __new__(cls, half_life: float = ..., *, nan_policy: NanPolicy = ...) -> Self: ...
     @overload
-    def __new__(cls, half_life: Duration, *, nan_policy: NanPolicy = ...) -> "DecayingByTime": ...
+    def __new__(cls, half_life: Duration, *, nan_policy: NanPolicy = ...) -> DecayingByTime: ...
     def __new__(cls, half_life: Any = None, *, nan_policy: NanPolicy = "raise") -> Any:
         is_timed = isinstance(half_life, str | timedelta | np.timedelta64)
         return super().__new__(DecayingByTime if is_timed else cls)
@@ -128,7 +128,9 @@ class DecayingByTime(Mergeable, Decaying, saved_as="DecayingByTime"):  # type: i
         checked = snapshot(summarise(true, pred, weights, self._omit))
         n, oldest = checked.n, seconds.min(initial=LATEST)
         if n < batch.length or math.isnan(oldest):
-            counts = ~np.isnan([true, pred, seconds]).any(axis=0) & (weights is None or weights > 0)
+            counts = ~(np.isnan(true) | np.isnan(pred) | np.isnan(seconds)) & (
+                weights is None or weights > 0
+            )
             n, seconds = int(counts.sum()), np.where(counts, seconds, -math.inf)
         latest = seconds.max(initial=EARLIEST)
         with np.errstate(all="ignore"):

@@ -83,10 +83,10 @@ class Grouped(RowsByKey, Partition, Mapping[Any, Accumulator], saved_as="Grouped
     def __getitem__(self, key: object) -> Accumulator:
         try:
             return self._snapshot(Accumulator, key)
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             try:
                 return self._snapshot(Accumulator, as_key(key, "key"))
-            except (KeyError, ValueError):
+            except KeyError, ValueError:
                 raise KeyError(key) from None
 
     def __iter__(self) -> Iterator[Any]:

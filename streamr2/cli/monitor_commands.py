@@ -27,6 +27,9 @@ from streamr2.evaluation.scorecard import sums_of
 from streamr2.files.request import Request
 
 Model = Annotated[str, Argument(metavar="MODEL")]
+OneSegment = Annotated[
+    str | None, Option(metavar="NAME", help="One segment alone, such as city=oslo.")
+]
 
 
 @reads_files
@@ -151,16 +154,26 @@ def serve(
         thread.join(1)
 
 
-def accept(database: Database, model: Model) -> None:
-    """Take a model's errors of today as its new normal."""
+def accept(database: Database, model: Model, segment: OneSegment = None) -> None:
+    """End a model's alarms by taking what they flag as the usual from now on.
+
+    \b
+    Example:
+      streamr2 accept eta.db eta --segment city=oslo
+    """
     with _existing(database) as monitor:
-        monitor.accept(model)
+        monitor.accept(model, segment)
 
 
-def retire(database: Database, model: Model) -> None:
-    """Stop judging a model whose silence is meant. A new prediction revives it."""
+def retire(database: Database, model: Model, segment: OneSegment = None) -> None:
+    """Stop judging a model or a segment whose silence is meant. A new prediction revives it.
+
+    \b
+    Example:
+      streamr2 retire eta.db eta --segment city=oslo
+    """
     with _existing(database) as monitor:
-        monitor.retire(model)
+        monitor.retire(model, segment)
 
 
 def copy(database: Database, target: Annotated[str, Argument(metavar="EMPTY_MONITOR")]) -> None:
@@ -170,7 +183,7 @@ def copy(database: Database, target: Annotated[str, Argument(metavar="EMPTY_MONI
     copy_monitor(database, target)
 
 
-def _existing(database: str) -> "streamr2.Monitor":
+def _existing(database: str) -> streamr2.Monitor:
     from streamr2.monitor.store.connect import open_to_read
 
     open_to_read(database).close()  # a mistyped name must not make a new one

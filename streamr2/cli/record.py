@@ -62,7 +62,9 @@ def record_files(
         batches = with_repeats(log, partial(_facts, request, layout))
         for rows, comes_again in cleanup.enter_context(closing(batches)):
             monitor = monitor or cleanup.enter_context(Monitor(address, nan_policy="omit"))
-            total = Outcome(*map(add, total, _record(monitor, rows, comes_again, layout)))
+            total = Outcome(
+                *map(add, total, _record(monitor, rows, comes_again, layout), strict=True)
+            )
     return total
 
 

@@ -9,7 +9,7 @@ from streamr2.cli import records
 from streamr2.cli.report import plain_console
 from streamr2.cli.tables import Column, print_table
 from streamr2.inputs.text import TITLES, label, number, printable
-from streamr2.monitor.verdicts.health import ALARMS
+from streamr2.monitor.verdicts.findings import ALARMS
 from streamr2.monitor.verdicts.report import Report
 
 SHOWN = ("n", "r2", "rmse", "mae", "bias")

@@ -89,6 +89,6 @@ def _lines(console: Console, columns: list[Column], widths: list[int], gap: int)
         return [line.plain for line in lines]
 
     for row in zip(*(column.texts for column in columns), strict=True):
-        for parts in zip_longest(*map(folded, row, columns, widths)):
+        for parts in zip_longest(*map(folded, row, columns, widths, strict=True)):
             cells = (part or " " * width for part, width in zip(parts, widths, strict=True))
             yield (" " * gap).join(cells).rstrip()

@@ -125,7 +125,7 @@ def characters_in(family: str, characters: Iterable[str]) -> set[str]:
         wanted = font_manager.FontProperties(family=[family])
         path = font_manager.findfont(wanted, fallback_to_default=False, rebuild_if_missing=False)
         font = font_manager.get_font(path)
-    except (ValueError, OSError, RuntimeError):  # the font is absent or damaged
+    except ValueError, OSError, RuntimeError:  # the font is absent or damaged
         return set()
     return {character for character in characters if font.get_char_index(ord(character))}
 

@@ -39,7 +39,7 @@ class Scorecard(Mergeable, saved_as="Scorecard"):
         """A row for each model and cell, in order, as columns ready for a dataframe."""
         return results.columns(self._sums)
 
-    def rollup(self, keys: str | Sequence[str]) -> "Scorecard":
+    def rollup(self, keys: str | Sequence[str]) -> Scorecard:
         """A Scorecard with only these keys, "period" being one. With none, it is overall."""
         options, wanted = self._sums.options, [keys] if isinstance(keys, str) else list(keys)
         places = {name: place for place, name in enumerate(options.by)}
@@ -60,7 +60,7 @@ class Scorecard(Mergeable, saved_as="Scorecard"):
             averages[model] = float(defined.mean()) if len(defined) else np.nan
         return averages
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The command line's figure. A merged, loaded or engine's scorecard has no points."""
         require("cli", "matplotlib")
         return import_module("streamr2.evaluation.figure").draw(self._sums)  # type: ignore[no-any-return]

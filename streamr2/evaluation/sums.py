@@ -90,7 +90,7 @@ class Sums:
         for table, array in zip(self.tables(), states, strict=True):
             absorb(table, keys, array)
 
-    def key_types(self, *others: "Sums") -> KeyTypes:
+    def key_types(self, *others: Sums) -> KeyTypes:
         """Give the types that each key column holds, here or in the others."""
         if self._key_types is None:
             cells = [cell for table in self.cells.values() for cell in table]
@@ -99,7 +99,7 @@ class Sums:
         columns = zip(self._key_types, *(other.key_types() for other in others), strict=True)
         return [set().union(*column) for column in columns]
 
-    def with_keys_typed(self, *others: "Sums") -> "Sums":
+    def with_keys_typed(self, *others: Sums) -> Sums:
         """Where a key column holds text and other types, here or in the others, let "3" be 3.
 
         A text file cannot say that its keys are numbers or dates, as a frame of the same rows does.
@@ -114,14 +114,16 @@ class Sums:
 
         return self._with_cells_renamed(self.options, typed)
 
-    def merge(self, other: "Sums") -> None:
+    def merge(self, other: Sums) -> None:
         """All or none."""
         ours, theirs = self.with_keys_typed(other), other.with_keys_typed(self)
         merged = {
             "stretches": Stretches(
                 len(self.cells), self.stretches.followed_by(other.stretches.states)
             ),
-            "unpredicted": list(map(operator.add, self.unpredicted, other.unpredicted)),
+            "unpredicted": list(
+                map(operator.add, self.unpredicted, other.unpredicted, strict=True)
+            ),
             "errors": {
                 model: found | _merged_errors(found, theirs.errors[model].items())
                 for model, found in ours.errors.items()
@@ -133,7 +135,7 @@ class Sums:
         merge_tables(ours.tables(), theirs.tables())
         self.__dict__ = fields
 
-    def rolled_up(self, places: list[int], keeps_period: bool) -> "Sums":
+    def rolled_up(self, places: list[int], keeps_period: bool) -> Sums:
         """With the groups at these places alone."""
         options = self.options._replace(by=[self.options.by[place] for place in places])
         if options.every and not keeps_period:
@@ -144,7 +146,7 @@ class Sums:
 
         return self._with_cells_renamed(options, coarser)
 
-    def _with_cells_renamed(self, options: Options, rename: Callable[[Cell], Cell]) -> "Sums":
+    def _with_cells_renamed(self, options: Options, rename: Callable[[Cell], Cell]) -> Sums:
         """Give a copy in which the cells that get the same new key are merged."""
         renamed = Sums(options, self.nan_policy)
         for table, old in zip(renamed.tables(), self.tables(), strict=True):

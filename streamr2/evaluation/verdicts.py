@@ -17,7 +17,7 @@ from streamr2.inputs.zones import CALENDAR
 from streamr2.kernel.state_array import StateArray
 from streamr2.statistics.checks import Cause
 from streamr2.statistics.comparison import paired
-from streamr2.statistics.incidents import Incident, incidents
+from streamr2.statistics.incidents import Degradation, incidents
 from streamr2.statistics.intervals import FEWEST_BLOCKS, interval
 from streamr2.statistics.noise import normal_quantile
 
@@ -66,9 +66,9 @@ class Degradations:
         every = sums.options.every
         self._can_tell = every not in (None, *CALENDAR)  # `check` needs periods of one length
         self._grid = Grid(every if every and self._can_tell else "1d")
-        self._overall: dict[str, list[Incident]] = {}
+        self._overall: dict[str, list[Degradation]] = {}
 
-    def overall(self, model: str) -> list[Incident]:
+    def overall(self, model: str) -> list[Degradation]:
         """Over all groups together."""
         if model not in self._overall and self._can_tell:
             timeline = self._timeline(*keys_and_states(self._sums.margin(model, True)))
@@ -122,6 +122,6 @@ class Degradations:
         return timeline_of(self._grid, [self._bucket(s) for s in starts if s], states[timed])
 
 
-def _cause_at(found: list[Incident], bucket: int) -> Cause | None:
+def _cause_at(found: list[Degradation], bucket: int) -> Cause | None:
     place = bisect_right(found, bucket, key=lambda incident: incident.buckets.start) - 1
     return found[place].cause if found and bucket in found[place].buckets else None

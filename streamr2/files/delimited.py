@@ -127,7 +127,9 @@ class Delimited(Format):
         if self._separator == " ":  # aligned columns: keep one space between each two fields
             values = np.frombuffer(b"\n" + data.replace(b"\t", b" "), np.uint8)
             values = values[1:][(values[1:] != SPACE) | (values[:-1] > SPACE)]
-            data = values[(values != SPACE) | (np.append(values[1:], 0) > SPACE)].tobytes()
+            data = values[
+                (values != SPACE) | (np.append(values[1:], np.uint8(0)) > SPACE)
+            ].tobytes()
         return data
 
     def _unfinished(self, data: bytes) -> bytes:

@@ -176,7 +176,7 @@ class FileReader:
                 seconds = request.clock.instants(*self._read_times(written), time_name)
             suspects.append((time_name, written, (seconds < EARLIEST) | (seconds >= LATEST), True))
         faults = [
-            Fault(row, name, _as_written(written[row]), is_time)
+            Fault(int(row), name, _as_written(written[row]), is_time)
             for name, written, is_bad, is_time in suspects
             for row in np.flatnonzero(is_bad & (values[weight] != 0) if weight else is_bad)[:1]
         ]

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, groupby, islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +20,6 @@ from streamr2.files.sources import Source
 from streamr2.files.totals import TotalsCheck
 from streamr2.kernel.threads import thread_limit
 
-T = TypeVar("T")
-U = TypeVar("U")
 MOST_THREADS = 8
 
 
@@ -91,7 +89,7 @@ class Reader:
                     yield file.time_column(file.columns(block, {}))
 
 
-def _in_order(
+def _in_order[T, U](
     pool: ThreadPoolExecutor, ahead: int, work: Callable[[T], U], items: Iterable[T]
 ) -> Iterator[tuple[T, U]]:
     """`pool.map`, but only a few items ahead; and a fault in getting an item waits its turn."""
@@ -130,9 +128,10 @@ def _joined(batches: list[Rows]) -> Rows:
     first, *others = batches
     if not others:
         return first
+    seconds = [rows.seconds for rows in batches if rows.seconds is not None]
     return Rows(
         {name: np.concatenate([rows.numbers[name] for rows in batches]) for name in first.numbers},
-        None if first.seconds is None else np.concatenate([rows.seconds for rows in batches]),
+        np.concatenate(seconds) if seconds else None,
         {name: pa.chunked_array([rows.keys[name] for rows in batches]) for name in first.keys},
         None if first.ids is None else pa.chunked_array([rows.ids for rows in batches]),
     )
@@ -143,7 +142,7 @@ def blamed_on(source: Source) -> Iterator[None]:
     """Each library has errors of its own for a damaged file. Make them one that names the file."""
     try:
         yield
-    except (ImportError, MemoryError):
+    except ImportError, MemoryError:
         raise
     except Exception as error:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__

@@ -35,7 +35,7 @@ class Summary(NamedTuple):
     largest: Floats
 
     @classmethod
-    def of(cls, columns: Floats) -> "Summary":
+    def of(cls, columns: Floats) -> Summary:
         sums, counts = columns.sum(1), np.full(len(columns), columns.shape[1])
         if not math.isfinite(sums.sum()):
             present = np.isfinite(columns)
@@ -43,7 +43,7 @@ class Summary(NamedTuple):
             sums, counts = columns.sum(1), present.sum(1)
         return cls(sums, counts, abs(columns).max(1, initial=0))
 
-    def plus(self, other: "Summary") -> "Summary":
+    def plus(self, other: Summary) -> Summary:
         largest = np.maximum(self.largest, other.largest)
         return Summary(self.sums + other.sums, self.counts + other.counts, largest)
 

@@ -35,7 +35,7 @@ def sheet_as_csv(path: str, request: Request, wanted: list[str]) -> Iterator[byt
     def receive() -> Any:
         try:
             message = pickle.load(process.stdout)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             raise ValueError(
                 "a sheet is damaged, or too large for memory; delete any stray cell far from the "
                 "table, or pass --sheet to read another"

@@ -37,7 +37,8 @@ def as_key(value: Any, name: str, row: int | None = None) -> Key:
     if isinstance(value, float | np.floating):
         if value != value:
             return None
-        if value.is_integer() and abs(float(value)) <= 2**53:  # integers turn float beside a NaN
+        # Integers turn into floats beside a NaN.
+        if value.is_integer() and abs(float(value)) <= 2**53:  # type: ignore[union-attr]
             return int(value)
     elif isinstance(value, Decimal):  # as databases hold ids
         if value.is_nan():

@@ -12,7 +12,7 @@ class OutputNames(NamedTuple):
     true: Names = None
     pred: Names = None
 
-    def arrange(self, came: "OutputNames") -> tuple["OutputNames", Order, Order]:
+    def arrange(self, came: OutputNames) -> tuple[OutputNames, Order, Order]:
         """The names from now on, and the order that brings each side of `came` into line."""
         true_places = _places(came.true, self.true, self.pred)
         true = came.true if true_places is None else picked(came.true, true_places)
@@ -31,7 +31,7 @@ class OutputNames(NamedTuple):
             )
         return OutputNames(self.true or true, self.pred or pred), true_order, pred_order
 
-    def arrange_paired(self, came: "OutputNames") -> tuple["OutputNames", Order]:
+    def arrange_paired(self, came: OutputNames) -> tuple[OutputNames, Order]:
         """The same for outputs that are paired already, so that either side's names will do."""
         by_true, by_pred = _places(came.true, *self), _places(came.pred, *self[::-1])
         if by_true and by_pred and by_true != by_pred:

@@ -28,8 +28,15 @@ def as_zone(tz: str | tzinfo) -> tzinfo:
 
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError, TypeError):
+    except KeyError, ValueError, OSError, TypeError:
         raise ValueError(f'unknown time zone {tz!r}; give a name such as "Europe/Paris"') from None
+
+
+def zone_name(tz: str | tzinfo) -> str:
+    """Give the name by which a zone can be stored, and found again."""
+    name = str(getattr(tz, "key", tz))
+    as_zone(name)
+    return name
 
 
 def _convertible(seconds: int) -> timedelta:

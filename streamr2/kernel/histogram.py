@@ -204,11 +204,10 @@ class Histogram:
 
     def bins(self) -> object:
         """In order."""
-        held = [
-            (self.slots[i].number, self.slots[i].high, self.slots[i].low)
-            for i in range(self.size)
-            if self.slots[i].number
-        ]
+        held: list = []
+        for i in range(self.size):
+            if self.slots[i].number:
+                held.append((self.slots[i].number, self.slots[i].high, self.slots[i].low))
         return np.array(sorted(held), BIN)
 
     def restore(self, bins: object) -> None:

@@ -1,5 +1,7 @@
 """States side by side in memory: how they travel between the layers."""
 
+from itertools import repeat
+
 import cython
 import numpy as np
 from cython import Py_ssize_t, double
@@ -14,8 +16,11 @@ from streamr2.kernel.state import sum_names
 
 # The struct as NumPy sees it. Nothing is stored in this layout: see saving/layouts.py.
 RECORD = np.dtype(
-    [("n", np.int64), ("n_skipped", np.int64)]
-    + [(name + part, np.float64) for part in ("", "_low") for name in sum_names()]
+    [
+        *zip(("n", "n_skipped"), repeat(np.int64)),
+        *zip(sum_names(), repeat(np.float64)),
+        *zip(map("{}_low".format, sum_names()), repeat(np.float64)),
+    ]
 )
 
 

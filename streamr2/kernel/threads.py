@@ -191,7 +191,10 @@ def call(job: p_void, item: Py_ssize_t) -> cython.void:
 def in_threads(work: object, items: object, threads: Py_ssize_t) -> list:
     """`list(map(work, items))`, on at most so many threads."""
     if threads < 2 or sys.is_finalizing():  # then Python stops any thread that wants the GIL
-        return [work(item) for item in items]
+        results: list = []
+        for one in items:
+            results.append(work(one))
+        return results
     calls: Calls = Calls()
     calls.work, calls.items = work, list(items)
     calls.results, calls.first_failed = [UNDONE] * len(calls.items), len(calls.items)
@@ -209,7 +212,10 @@ def spans(first: object, end: object, step: object) -> object:
 
 
 def even_spans(length: Py_ssize_t, count: Py_ssize_t) -> list:
-    return [(length * part // count, length * (part + 1) // count) for part in range(count)]
+    found: list = []
+    for part in range(count):
+        found.append((length * part // count, length * (part + 1) // count))
+    return found
 
 
 def _forget_crew() -> None:

@@ -45,7 +45,7 @@ class Factor(NamedTuple):
         logs = 0.0 if weight is None else float(np.log(weight).sum())
         return cls(n, n_skipped, total, logs, *_split_sum(pivot, shift), triangulate(columns.T))
 
-    def merged(self, other: "Factor") -> "Factor":
+    def merged(self, other: Factor) -> Factor:
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
         skipped = self.n_skipped + other.n_skipped
         if not light.n:
@@ -62,10 +62,10 @@ class Factor(NamedTuple):
             triangulate(np.vstack([heavy.triangle, light.triangle, between])),
         )
 
-    def gap_from(self, other: "Factor") -> Floats:
+    def gap_from(self, other: Factor) -> Floats:
         return (self.means - other.means) + (self.means_low - other.means_low)
 
-    def has_same_rows(self, other: "Factor") -> bool:
+    def has_same_rows(self, other: Factor) -> bool:
         """Whether the same rows, in any order, could have given both."""
         ours, theirs = (factor.triangle.T @ factor.triangle for factor in (self, other))
         sizes = np.hypot.reduce(self.triangle, axis=0)
@@ -80,7 +80,8 @@ class Factor(NamedTuple):
         """Everything but the counts, as it is saved."""
         upper = self.triangle[np.triu_indices(len(self.means))]
         parts = [self.weight, self.log_weights], self.means, self.means_low, upper
-        return np.concatenate(parts) + 0.0
+        sums: Floats = np.concatenate(parts) + 0.0
+        return sums
 
     @classmethod
     def from_sums(cls, n: int, n_skipped: int, sums: Floats, width: int) -> Self:

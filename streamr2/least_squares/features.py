@@ -92,4 +92,6 @@ def feature_columns(X: Any, names: Names) -> Any:
         return [[] for _ in names]
     if len(columns) != len(names):
         raise ValueError(f"X has {len(columns)} columns for {len(names)} features")
-    return list(map(as_column, columns, map(in_words, names))) if type(columns) is list else columns
+    if type(columns) is list:
+        return list(map(as_column, columns, map(in_words, names), strict=True))
+    return columns

@@ -54,7 +54,7 @@ def fit(factor: Factor, features: dict[Key, int], intercept: bool) -> Fit:
     rows = (
         factor.triangle if intercept else np.vstack([factor.triangle, root_weight * factor.means])
     )
-    sizes = np.hypot.reduce(rows, axis=0)
+    sizes = np.asarray(np.hypot.reduce(rows, axis=0))
     scales = np.where(sizes > 0, sizes, 1)
     rows = rows / scales  # so that no feature's unit matters
     # What rounding may have put in a column: in the factor, and in the data at their offset.

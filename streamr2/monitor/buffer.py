@@ -42,7 +42,7 @@ class Buffer(Recorder):
 
     Parameters
     ----------
-    path, bucket, keep_rows, keep_states, wait, nan_policy
+    path, bucket, tz, keep_rows, keep_states, wait, nan_policy
         As for `Monitor`.
     capacity
         The most rows that may wait. Past that, a call raises `BufferError`; no row is dropped.
@@ -70,6 +70,7 @@ class Buffer(Recorder):
         path: Address,
         bucket: Duration | None = None,
         *,
+        tz: str | None = None,
         keep_rows: Duration | None = None,
         keep_states: Duration | None = None,
         wait: Duration | None = None,
@@ -77,7 +78,7 @@ class Buffer(Recorder):
         capacity: int = CAPACITY,
     ) -> None:
         asked = asked_settings(
-            bucket=bucket, keep_rows=keep_rows, keep_states=keep_states, wait=wait
+            tz, bucket=bucket, keep_rows=keep_rows, keep_states=keep_states, wait=wait
         )
         self._start(Writer(path, asked), nan_policy, capacity, owns_writer=True)
 
@@ -91,7 +92,7 @@ class Buffer(Recorder):
         self._backlogs: dict[int, Backlog] = {}
         return self
 
-    def _backlog(self) -> "Backlog":
+    def _backlog(self) -> Backlog:
         """A forked child starts with an empty one, and the parent writes what was waiting.
 
         It goes by the process id, since uWSGI forks without running Python's hooks.

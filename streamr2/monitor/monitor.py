@@ -19,31 +19,31 @@ from streamr2.inputs.scalars import NanPolicy, omits
 from streamr2.inputs.times import DAY, EARLIEST, EPOCH, LATEST
 from streamr2.inputs.zones import period_text
 from streamr2.monitor.buffer import CAPACITY, Buffer, buffer_for, flush_all
-from streamr2.monitor.store.catalogue import Kind, hour_seconds
+from streamr2.monitor.histories import models_in_use, read_histories
+from streamr2.monitor.store.catalogue import Kind
 from streamr2.monitor.store.cells import states_by
 from streamr2.monitor.store.comparison import compare_by_hour, compare_on_shared_ids
 from streamr2.monitor.store.connect import asked_settings, open_to_read
 from streamr2.monitor.store.databases import Address
-from streamr2.monitor.store.databases.database import Database, Row, T, Transaction
+from streamr2.monitor.store.databases.database import Database, Row, Transaction
 from streamr2.monitor.store.entries import Entries
-from streamr2.monitor.store.history import Track, read_history, read_track
+from streamr2.monitor.store.history import Decided, History, read_decisions
 from streamr2.monitor.store.ledger import Ledger, read_settings
 from streamr2.monitor.store.queries import bucket_records
 from streamr2.monitor.store.recorder import Recorder, model_name
-from streamr2.monitor.store.schema import Ruling, Settings, start_of
+from streamr2.monitor.store.schema import Settings, start_of
 from streamr2.monitor.store.scorecard import scorecard
-from streamr2.monitor.store.segments import as_segment
+from streamr2.monitor.store.segments import as_segment, one_segment
 from streamr2.monitor.store.writer import Writer
-from streamr2.monitor.verdicts.decisions import acceptance
-from streamr2.monitor.verdicts.judging import Judging, judged_hours
+from streamr2.monitor.verdicts.decisions import acceptances, retirement
+from streamr2.monitor.verdicts.health import Incident
+from streamr2.monitor.verdicts.judging import Question, Verdicts, incidents, of_model
 from streamr2.monitor.verdicts.report import Counts, Report
 from streamr2.saving.pickled_names import public
 from streamr2.statistics.comparison import Comparison
 from streamr2.statistics.noise import check_probability
 
 RECENT_LOSS = DAY
-BUSIEST_OVER = 7 * DAY
-Case = tuple[Judging, dict[str, Track]]  # a model, and its segments by name
 
 
 class MonitorReader:
@@ -53,8 +53,14 @@ class MonitorReader:
         self._database = database
         self._grid = Grid(f"{database.read(read_settings).width}s")
 
-    def _read(self, work: Callable[[Ledger], T]) -> T:
+    def _read[T](self, work: Callable[[Ledger], T]) -> T:
         return self._database.read(lambda transaction: work(Ledger.up_to_date(transaction)))
+
+    def _first(self, since: object) -> int:
+        """Give the start of the first bucket from a time, or from a duration back from now."""
+        if isinstance(since, str | timedelta | np.timedelta64):
+            since = max(EARLIEST, self._database.now() - duration_seconds(since, "since"))
+        return EARLIEST if since is None else self._grid.stop(since) * self._grid.width
 
     def close(self) -> None:
         """Release the database."""
@@ -128,9 +134,7 @@ class MonitorReader:
 
         `since` is a time, or a duration back from now; it is rounded up to a bucket.
         """
-        if isinstance(since, str | timedelta | np.timedelta64):
-            since = self._database.now() - duration_seconds(since, "since")
-        first = EARLIEST if since is None else self._grid.stop(since) * self._grid.width
+        first = self._first(since)
         name, keys = model and model_name(model), [by] if isinstance(by, str) else list(by or ())
         period = None if every is None else period_text(every, "every")
         return self._read(lambda ledger: scorecard(ledger, name, keys, period, first))
@@ -141,57 +145,83 @@ class MonitorReader:
         return Counts(settings.refused, settings.expired_labels)
 
     def report(self, window: Duration | None = None, most: int | None = None) -> Report:
-        """The health of each model and segment; past `most`, of the busiest."""
-        now, hours = self._database.now(), None
-        if window is not None:
-            seconds = self._grid.count(window, "window") * self._grid.width
-            hours = math.ceil(seconds / hour_seconds(self._grid.width))
+        """Give the verdict on each model and on each of its segments.
 
-        def gather(ledger: Ledger) -> tuple[dict[str, Case], int, Settings, int]:
-            cases, omitted = _cases(ledger, now, hours, most)
-            return cases, omitted, ledger.settings, len(ledger.damaged)
+        Parameters
+        ----------
+        window
+            The span whose errors are judged and summed up, rounded up to whole hours. By default,
+            errors are judged over 1, 6 and 24 hours, and summed up over the last day or delivery.
+        most
+            The most verdicts to give. The models come first, and then the busiest segments.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from streamr2 import Monitor
+        >>> with tempfile.TemporaryDirectory() as folder, Monitor(f"{folder}/eta.db") as monitor:
+        ...     monitor.predict("order-1", 31.0, model="eta")
+        ...     monitor.report().health["eta", None].status
+        'not enough data'
+        """
+        seconds = 0 if window is None else self._grid.count(window, "window") * self._grid.width
+        question = Question(self._database.now(), seconds)
+
+        def gather(ledger: Ledger) -> tuple[dict[str, History], int, Settings, int]:
+            histories, omitted = read_histories(ledger, models_in_use(ledger), question, most)
+            return histories, omitted, ledger.settings, len(ledger.damaged)
 
         # Judging takes long, and an open transaction would keep a file's log growing.
-        cases, omitted, settings, damaged = self._read(gather)
+        histories, omitted, settings, damaged = self._read(gather)
         health = {
             (model, segment): one
-            for model, (judging, tracks) in cases.items()
-            for segment, one in judging.healths(tracks).items()
+            for model, history in histories.items()
+            for segment, one in Verdicts(history, question).healths().items()
         }
-        is_recent = settings.last_loss and now - settings.last_loss < RECENT_LOSS
+        is_recent = settings.last_loss and question.now - settings.last_loss < RECENT_LOSS
         recent_loss = EPOCH + timedelta(seconds=settings.last_loss) if is_recent else None
         counts = Counts(settings.refused, settings.expired_labels)
         return Report(health, omitted, counts, settings.waiting_labels, recent_loss, damaged)
 
+    def incidents(self, model: str = "default", since: object = "28d") -> list[Incident]:
+        """List the spans of time in which a model was in alarm, oldest first.
 
-def _cases(
-    ledger: Ledger, now: float, window: int | None, most: int | None, only: str | None = None
-) -> tuple[dict[str, Case], int]:
-    """Read what each model is judged by. Also count the verdicts that `most` leaves out."""
-    catalogue, hour = ledger.catalogue, ledger.hour
-    in_use = (
-        m for m in catalogue.model_names() if catalogue.decided(m, Ruling.RETIRED) == EARLIEST
-    )
-    models = [only] if only else sorted(in_use, key=natural)
-    hours = judged_hours(hour, ledger.settings.wait, now, window)
-    first, end = hours.start * hour, hours.stop * hour
-    cases: dict[str, Case] = {
-        model: (Judging(read_history(ledger, model, first, end), hours, now, window), {})
-        for model in models[:most]
-    }
-    segments = []
-    for model in models:
-        start = cases[model][0].span.start * hour if model in cases else first
-        found = catalogue.of_model(model, Kind.HOURS, between=(start, end)).values()
-        segments += [series for series in found if series.segment]
-    wanted = len(models) + len(segments)
-    if most is not None and wanted > most:
-        segments.sort(key=lambda s: -ledger.records(s, int(now) - BUSIEST_OVER)["predicted"].sum())
-        segments = segments[: max(0, most - len(models))]
-    for series in sorted(segments, key=lambda series: natural(series.segment[0])):
-        judging, tracks = cases[series.model]
-        tracks[series.segment[0]] = read_track(ledger, series, judging.span.start * hour, end)
-    return cases, wanted - len(cases) - len(segments)
+        They are worked out from the sums as they stand now, so late labels can change them.
+
+        Parameters
+        ----------
+        model
+            The model's name.
+        since
+            A time, or a duration back from now. Incidents that ended before it are left out.
+
+        Raises
+        ------
+        ValueError
+            If the monitor has no such model.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from streamr2 import Monitor
+        >>> with tempfile.TemporaryDirectory() as folder, Monitor(f"{folder}/eta.db") as monitor:
+        ...     monitor.predict("order-1", 31.0, model="eta")
+        ...     monitor.incidents("eta", since="7d")
+        []
+        """
+        name, now, first = model_name(model), self._database.now(), self._first(since)
+
+        def gather(ledger: Ledger) -> list[tuple[History, Question]]:
+            ledger.catalogue.check_known(name)
+            # A decision changes what is usual, so the time before each is judged as it was then.
+            made = {one.made for one in read_decisions(ledger, name) if first < one.made <= now}
+            questions = [Question(time, since=first, is_past=True) for time in made]
+            questions += [Question(now, since=first)] * (name in models_in_use(ledger))
+            return [(read_histories(ledger, [name], one)[0][name], one) for one in questions]
+
+        findings = [one for case in self._read(gather) for one in Verdicts(*case).findings]
+        found = incidents(name, of_model(findings), EPOCH + timedelta(seconds=now))
+        return [one for one in found if one.end is None or one.end.timestamp() > first]
 
 
 def kept_entries(
@@ -223,6 +253,9 @@ class Monitor(Recorder, MonitorReader):
         The file or URL. If it holds no monitor, one is made. An earlier schema is upgraded.
     bucket
         The finest unit of time. It must divide a day, or be whole days. A new monitor has "5m".
+    tz
+        The time zone that daily and weekly rhythms follow, such as "Europe/Berlin". A new monitor
+        has "UTC".
     keep_rows
         How long an id's rows stay for replays and corrections. A new monitor has "7d".
     keep_states
@@ -256,13 +289,14 @@ class Monitor(Recorder, MonitorReader):
         path: Address,
         bucket: Duration | None = None,
         *,
+        tz: str | None = None,
         keep_rows: Duration | None = None,
         keep_states: Duration | None = None,
         wait: Duration | None = None,
         nan_policy: NanPolicy = "omit",
     ) -> None:
         asked = asked_settings(
-            bucket=bucket, keep_rows=keep_rows, keep_states=keep_states, wait=wait
+            tz, bucket=bucket, keep_rows=keep_rows, keep_states=keep_states, wait=wait
         )
         self._omit, self._writer = omits(nan_policy), Writer(path, asked)
         try:
@@ -294,33 +328,79 @@ class Monitor(Recorder, MonitorReader):
         self._buffers.add(buffer)
         return buffer
 
-    def accept(self, model: str = "default") -> None:
-        """Today's errors are the new normal. If the model has stalled, today's traffic is."""
-        name, now = model_name(model), self._now()
+    def accept(self, model: str = "default", segment: object = None) -> None:
+        """End a model's alarms by taking what they flag as the usual from now on.
 
-        def decide(transaction: Transaction) -> None:
+        Nothing else changes, so without an alarm it does nothing. What was accepted is judged
+        again once there are two days of its new level.
+
+        Parameters
+        ----------
+        model
+            The model's name.
+        segment
+            One segment, such as "city=oslo", whose alarms alone are accepted.
+
+        Raises
+        ------
+        ValueError
+            If the monitor has no such model or segment.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from streamr2 import Monitor
+        >>> with tempfile.TemporaryDirectory() as folder, Monitor(f"{folder}/eta.db") as monitor:
+        ...     monitor.predict("order-1", 31.0, model="eta", segment={"city": "oslo"})
+        ...     monitor.accept("eta", segment="city=oslo")
+        """
+        name, part, now = model_name(model), one_segment(segment), self._now()
+
+        def gather(ledger: Ledger) -> History:
+            ledger.catalogue.check_known(name, part)
+            return read_histories(ledger, [name], Question(now))[0][name]
+
+        self._decide(name, acceptances(self._read(gather), now, part))
+
+    def retire(self, model: str = "default", segment: object = None) -> None:
+        """Leave a model or a segment out of reports, because its silence is meant.
+
+        A new prediction revives it.
+
+        Parameters
+        ----------
+        model
+            The model's name.
+        segment
+            One segment, such as "city=oslo". Its traffic is then no longer expected of the model.
+
+        Raises
+        ------
+        ValueError
+            If the monitor has no such model or segment.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from streamr2 import Monitor
+        >>> with tempfile.TemporaryDirectory() as folder, Monitor(f"{folder}/eta.db") as monitor:
+        ...     monitor.predict("order-1", 31.0, model="eta")
+        ...     monitor.retire("eta")
+        ...     monitor.report().health
+        {}
+        """
+        name, part, now = model_name(model), one_segment(segment), int(self._now())
+        self._decide(name, retirement(part, now))
+
+    def _decide(self, model: str, decisions: list[Decided]) -> None:
+        def store(transaction: Transaction) -> None:
             ledger = Ledger.up_to_date(transaction)
-            catalogue = ledger.catalogue
-            catalogue.check_known(name)
-            judging, tracks = _cases(ledger, now, None, None, only=name)[0][name]
-            errors_from = catalogue.decided(name, Ruling.ERRORS_ACCEPTED)
-            ruling, time = acceptance(judging.healths(tracks)[None], errors_from, ledger.hour, now)
-            catalogue.decide(name, (), ruling, time, int(now))
+            for segment, ruling, time, made in decisions:
+                ledger.catalogue.check_known(model, segment)
+                ledger.catalogue.decide(model, (segment,) if segment else (), ruling, time, made)
             ledger.save()
 
-        self._database.change(decide)
-
-    def retire(self, model: str = "default") -> None:
-        """The model's silence is meant, so reports leave it out. A new prediction revives it."""
-        name, now = model_name(model), int(self._now())
-
-        def decide(transaction: Transaction) -> None:
-            ledger = Ledger.up_to_date(transaction)
-            ledger.catalogue.check_known(name)
-            ledger.catalogue.decide(name, (), Ruling.RETIRED, now, now)
-            ledger.save()
-
-        self._database.change(decide)
+        self._database.change(store)
 
     def close(self) -> None:
         """Flush its buffers, and release the database. Every call that has returned is stored."""

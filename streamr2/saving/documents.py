@@ -10,9 +10,9 @@ from streamr2.saving.layouts import LAYOUTS, PLAIN, UPGRADES, Fields, Layout
 FORMAT = "streamr2"
 ENVELOPE = {"format", "version", "type", "nan_policy", "checksum"}
 
-_types: dict[str, type["Saveable"]] = {}
+_types: dict[str, type[Saveable]] = {}
 # 0.1.0's pickles hold inner objects, not their documents, and pickle restores those first.
-_checksums_as_loaded: WeakKeyDictionary["Saveable", str] = WeakKeyDictionary()
+_checksums_as_loaded: WeakKeyDictionary[Saveable, str] = WeakKeyDictionary()
 
 
 class DamagedError(ValueError):

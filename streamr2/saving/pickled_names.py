@@ -2,7 +2,6 @@
 
 import sys
 from types import ModuleType
-from typing import TypeVar
 
 # 0.1.0's pickles name these modules, which have since moved.
 MOVED = [
@@ -19,10 +18,8 @@ MOVED = [
     "statistics.health",
 ]
 
-T = TypeVar("T")
 
-
-def public(named: T) -> T:
+def public[T](named: T) -> T:
     """Also a class decorator, for one that the package loads late."""
     named.__module__ = "streamr2"
     return named

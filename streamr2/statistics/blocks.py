@@ -24,4 +24,4 @@ def into_blocks(states: StateArray, count: int, width: int = 1) -> StateArray:
         if len(distinct) >= LEAST_SHARE_LEFT * count:
             places = numbered
     groups = places[:, None] * width + np.arange(width)
-    return states.regrouped(groups.ravel(), (places[-1] + 1) * width)
+    return states.regrouped(groups.ravel(), int(places[-1] + 1) * width)

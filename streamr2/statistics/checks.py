@@ -9,16 +9,22 @@ import numpy as np
 
 from streamr2.accumulators.accumulator import Accumulator, snapshot
 from streamr2.accumulators.container import states_at
-from streamr2.accumulators.timeline import Timeline, bucket_span, buckets_in_use
+from streamr2.accumulators.timeline import Timeline, bucket_span, buckets_in_use, merged_runs
+from streamr2.inputs.columns import Mask
 from streamr2.inputs.durations import Duration
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.text import label, listed
+from streamr2.inputs.times import HOUR
 from streamr2.kernel.metrics import mse_parts
 from streamr2.kernel.state_array import StateArray
-from streamr2.statistics.detection.blame import blame
+from streamr2.statistics.detection.blame import Blame
 from streamr2.statistics.detection.history import History
-from streamr2.statistics.detection.schedule import Baseline, Schedule, schedule_for
-from streamr2.statistics.detection.verdicts import USUAL_ALPHA, Sensitivity, bad_run
+from streamr2.statistics.detection.judge import USUAL_ALPHA, Judge, Sensitivity
+from streamr2.statistics.detection.profile import ordinary
+from streamr2.statistics.detection.scan import Scan, scan
+from streamr2.statistics.detection.schedule import Period, Schedule, schedule_for
+from streamr2.statistics.detection.steps import ratio
+from streamr2.statistics.episodes import Episode, onset
 from streamr2.statistics.noise import check_probability
 
 Cause = Literal["offset", "gain", "noise"]
@@ -68,7 +74,7 @@ class Check(NamedTuple):
 def check(
     timeline: Timeline,
     window: Duration | None = None,
-    baseline: Baseline = None,
+    baseline: Period = None,
     end: object = None,
     min_rise: float = 0.10,
     alpha: float = USUAL_ALPHA,
@@ -88,19 +94,103 @@ def check(
     last_bucket = Grid(timeline.bucket).stop(end)
     schedule = schedule_for(timeline, last_bucket, window)
     stop = schedule.step_of(last_bucket)
-    if baseline is None:
-        past = recent = History.of(timeline, schedule, range(stop - schedule.history, stop))
-        (span,) = schedule.baselines(past.steps.rows, past.span.start, range(stop - 1, stop))
-    else:
-        span = schedule.given_baseline(baseline, stop, 1 if window is None else schedule.longest)
-        span = _trimmed(span, timeline, schedule)
-        past = History.of(timeline, schedule, span)
-        recent = History.of(timeline, schedule, range(stop - schedule.onset_search, stop))
+    pinned = None
+    if baseline is not None:
+        pinned = schedule.given_baseline(baseline, stop, 1 if window is None else schedule.longest)
+        pinned = _trimmed(pinned, timeline, schedule)
     sensitivity = Sensitivity(min_rise, alpha)
-    result = _verdict(past, span, recent, stop, sensitivity, whole_window=window is not None)
+    history, found = _scan_of_the_end([timeline], Judge(schedule, sensitivity), stop, pinned)
+    episode = found.episodes[0][-1] if found.scores.window[0, -1] else None
+    result = described(history, found, 0, episode, whole_window=window is not None)
     if result.status == "not enough data":
         return result._replace(note=_where_rows_end(timeline, last_bucket, result.window))
-    return _with_blame(result, parts, schedule, span, stop, sensitivity)
+    if episode:
+        result = result._replace(since=_since(timeline, history, 0, episode))
+    if not parts:
+        return result
+
+    names, timelines = list(parts), list(parts.values())
+    history, found = _scan_of_the_end(timelines, Blame(schedule, sensitivity), stop, pinned)
+    blamed = [int(i) for i in np.argsort(-found.scores.strength) if found.scores.window[i, -1]]
+    if not blamed:
+        return result
+    # The worst segment shows the start and the cause more sharply than the whole does.
+    worst, episode = blamed[0], found.episodes[blamed[0]][-1]
+    return result._replace(
+        status="degraded",
+        cause=cause_of_episode(history, worst, episode),
+        targets_vary_less=False,
+        since=_since(timelines[worst], history, worst, episode),
+        segments=tuple(names[i] for i in blamed),
+    )
+
+
+def _scan_of_the_end(
+    timelines: list[Timeline], method: Judge | Blame, stop: int, pinned: range | None
+) -> tuple[History, Scan]:
+    """Judge the last window's steps, all against the baseline of the last one."""
+    schedule = method.schedule
+    if pinned is None:
+        history = History.of_timelines(timelines, schedule, range(stop - schedule.history, stop))
+        has_rows = history.steps.rows > 0
+        usual = schedule.baseline_for(history.length - 1, has_rows, np.zeros_like(has_rows))
+    else:
+        recent = range(stop - schedule.onset_search, stop)
+        history = History.of_timelines(timelines, schedule, pinned, recent)
+        has_begun = np.logical_or.accumulate(history.steps.rows > 0, 1)
+        usual = has_begun & (np.arange(history.length) < len(pinned))
+    return history, scan(history, method, [history.length - schedule.longest], usual)
+
+
+def described(
+    history: History, found: Scan, series: int, episode: Episode | None, whole_window: bool = False
+) -> Check:
+    """Give the verdict on one series at the end of a scan, without `since` and `segments`.
+
+    In an `episode` it shows that episode's latest rows, unless the `whole_window` is asked for.
+    """
+    length, detectable = found.scores.longest, float(found.scores.detectable_rise[series])
+    shown = slice(max(0, history.length - length), history.length)
+    if episode and not whole_window:
+        shown = slice(max(episode.start, episode.stop - length), episode.stop)
+    now, is_usual = snapshot(history.states_at(series, shown)), np.zeros(history.length, bool)
+    is_usual[found.baseline.places] = found.baseline.steps.rows[series] > 0
+    if not episode and (math.isnan(detectable) or not now.n):
+        usual = snapshot(history.states_at(series, is_usual))
+        return Check("not enough data", None, math.nan, now, usual)
+    alike = history.states_at(series, _at_the_same_times(history, is_usual, shown))
+    if episode:
+        return Check("degraded", cause_of(now, snapshot(alike)), detectable, now, snapshot(alike))
+    return Check("ok", None, detectable, now, snapshot(alike), _vary_less(now, alike, length))
+
+
+def cause_of_episode(history: History, series: int, episode: Episode) -> Cause:
+    """Give the part of MSE that grew most, against the weeks before the episode."""
+    steps, is_usual = slice(episode.start, episode.stop), np.zeros(history.length, bool)
+    before = slice(max(0, episode.start - history.schedule.baseline_steps), episode.start)
+    is_usual[before] = ordinary(history.steps.at(before, series)) if episode.start else False
+    usual = history.states_at(series, _at_the_same_times(history, is_usual, steps))
+    return cause_of(snapshot(history.states_at(series, steps)), snapshot(usual))
+
+
+def cause_of(now: Accumulator, usual: Accumulator) -> Cause:
+    """Give the part of MSE that grew most."""
+    return CAUSES[int(np.subtract(mse_parts(now), mse_parts(usual)).argmax())]
+
+
+def _at_the_same_times(history: History, is_usual: Mask, window: slice) -> Mask:
+    """Keep the usual steps at the window's times of day, or else all of them."""
+    alike = is_usual & np.isin(history.steps.slot, history.steps.slot[window])
+    return alike if alike.any() else is_usual
+
+
+def _since(timeline: Timeline, history: History, series: int, episode: Episode) -> datetime:
+    """Give the hour in which an episode began, though its first step may be longer."""
+    grid, first = history.schedule.grid, history.first_bucket(series, episode.start)
+    hour = max(1, HOUR // grid.width)
+    hours = merged_runs(timeline, first, hour, math.ceil(history.schedule.run / hour))
+    sizes, rows = hours["sum_abs_residual"], hours["weight"]
+    return grid.start(first + hour * onset(sizes - rows * ratio(sizes.sum(), rows.sum()) / 2))
 
 
 def _where_rows_end(timeline: Timeline, stop: int, window: Accumulator) -> str:
@@ -120,82 +210,6 @@ def _where_rows_end(timeline: Timeline, stop: int, window: Accumulator) -> str:
         f"the timeline's rows end at {rows_end} UTC, but the window ends at {window_end} UTC; "
         "to judge the newest rows, pass the time at which they end as `end`"
     )
-
-
-def _verdict(
-    past: History,
-    baseline: range,
-    recent: History,
-    stop: int,
-    sensitivity: Sensitivity,
-    whole_window: bool = False,
-) -> Check:
-    """On the windows before the step `stop`. An alarm shows its own rows, or the whole window."""
-    schedule, judge = recent.schedule, past.judge(baseline, sensitivity)
-    length = max(judge.limits if judge else (), default=schedule.longest)
-    window = range(stop - length, stop)
-    now = snapshot(recent.states_in(window))
-    if judge is None or not judge.can_judge(now.n):
-        return Check("not enough data", None, math.nan, now, snapshot(past.states_in(baseline)))
-    searched = range(stop - schedule.onset_search, stop)
-    relative = judge.profile.relative(recent.steps_in(searched))
-    scores, detectable = judge.scores(relative), judge.detectable_rise(now.n)
-    if scores.value[-1] <= 1:
-        return ok_check(past, baseline, now, window, detectable)
-    run = bad_run(judge.evidence(relative, scores, -1), scores.length[-1])
-    bad = searched[run.start : run.stop]
-    return degraded_check(
-        past, baseline, recent, bad, window if whole_window else bad[-length:], detectable
-    )
-
-
-def ok_check(
-    past: History, baseline: range, now: Accumulator, window: range, detectable: float
-) -> Check:
-    usual = past.usual_states(baseline, window)
-    return Check("ok", None, detectable, now, snapshot(usual), _vary_less(now, usual, len(window)))
-
-
-def degraded_check(
-    past: History, baseline: range, recent: History, bad: range, shown: range, detectable: float
-) -> Check:
-    now, usual = snapshot(recent.states_in(shown)), snapshot(past.usual_states(baseline, shown))
-    since = recent.first_row_from(bad.start)
-    return Check("degraded", cause_of(now, usual), detectable, now, usual, since=since)
-
-
-def _with_blame(
-    result: Check,
-    segments: dict[Any, Timeline],
-    schedule: Schedule,
-    baseline: range,
-    stop: int,
-    sensitivity: Sensitivity,
-) -> Check:
-    if not segments:
-        return result
-    names, timelines = list(segments), list(segments.values())
-    searched = range(stop - schedule.onset_search, stop)
-    before, now = (schedule.steps_of_each(timelines, span) for span in (baseline, searched))
-    blamed = blame(before, now, schedule, sensitivity)
-    if not blamed:
-        return result
-    # The worst segment shows the start and the cause more sharply than the whole does.
-    worst, run = timelines[blamed[0].segment], blamed[0].run
-    window, recent = searched[run.start : run.stop], History.of(worst, schedule, searched)
-    usual = History.of(worst, schedule, baseline).usual_states(baseline, window)
-    return result._replace(
-        status="degraded",
-        cause=cause_of(snapshot(recent.states_in(window)), snapshot(usual)),
-        targets_vary_less=False,
-        since=recent.first_row_from(window.start),
-        segments=tuple(names[one.segment] for one in blamed),
-    )
-
-
-def cause_of(now: Accumulator, usual: Accumulator) -> Cause:
-    """The part of MSE that grew most."""
-    return CAUSES[int(np.subtract(mse_parts(now), mse_parts(usual)).argmax())]
 
 
 def _checked_segments(timeline: Timeline, segments: Mapping[Any, Timeline]) -> dict[Any, Timeline]:

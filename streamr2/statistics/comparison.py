@@ -54,7 +54,7 @@ def compare(timeline_a: Timeline, timeline_b: Timeline, alpha: float = 0.05) -> 
     buckets = np.array(in_use, np.int64)
     if (unlike := ~_same_targets(a, b)).any():
         i = int(unlike.argmax())
-        start = grid.start(buckets[i])
+        start = grid.start(in_use[i])
         how = (
             f"{a['n'][i]} and {b['n'][i]} rows"
             if a["n"][i] != b["n"][i]

@@ -37,7 +37,7 @@ class Interval(_Bounds):
     metric = "r2"
     level = 0.95
 
-    def _replace(self, **changes: float) -> "Interval":
+    def _replace(self, **changes: float) -> Interval:
         changed = Interval(*_Bounds(*self)._replace(**changes))
         vars(changed).update(vars(self))
         return changed

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 import torchmetrics
@@ -41,10 +41,6 @@ PLAIN_ATTRIBUTES = {
 class Metric(torchmetrics.Metric):
     """A torchmetrics metric whose one tensor, `sums`, holds a state for each output on the CPU."""
 
-    __jit_unused_properties__: ClassVar[list[str]] = [
-        *torchmetrics.Metric.__jit_unused_properties__,
-        "accumulator",
-    ]
     is_differentiable = True
     full_state_update = False
 
@@ -150,7 +146,6 @@ class Metric(torchmetrics.Metric):
             return _dtype_for_bootstrap() or torch.float64
         return torch.float64
 
-    @torch.jit.unused
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Add a batch, and return the metric of that batch alone, with its gradient.
 

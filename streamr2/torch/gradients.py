@@ -41,7 +41,7 @@ def with_gradient(
 ) -> torch.Tensor:
     """Return the result, tied to the batches in autograd's graph."""
     tensors = [tensor for batch in batches for tensor in batch]
-    return _Deferred.apply(result, derivation, *tensors)  # type: ignore[no-any-return, no-untyped-call]
+    return _Deferred.apply(result, derivation, *tensors)  # type: ignore[no-any-return]
 
 
 class _Deferred(torch.autograd.Function):
@@ -72,7 +72,7 @@ def _weighted_result(
     """Return the sum of the result times the gradient from upstream, in PyTorch's operations."""
     states, outputs = derivation.states, len(derivation.states)
     # An undefined output is left out, so that its NaN cannot spread to a model's parameters.
-    defined = np.flatnonzero(~np.isnan(derivation.values))
+    defined = np.flatnonzero(~np.isnan(derivation.values)).tolist()
     columns = zip(*(_matrices(batch, outputs) for batch in batches), strict=True)
     pred, true, weight = (torch.cat(parts)[:, defined] for parts in columns)
     moments = _moments(states[defined], pred, true, weight)

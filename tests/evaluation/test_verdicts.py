@@ -25,7 +25,7 @@ def words(result):
 
 def test_the_interval_comes_from_twenty_stretches_however_the_log_is_read(cli, monkeypatch):
     stretches = (np.array_split(column, 20) for column in (Y, P))
-    want = sr.interval(map(sr.score, *stretches))
+    want = sr.interval(map(sr.score, *stretches, strict=True))
     for batch in (1 << 17, 30):
         monkeypatch.setattr(paths, "BATCH", batch)
         monkeypatch.setattr(sources, "BLOCK_BYTES", 40 * batch)

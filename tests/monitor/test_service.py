@@ -25,7 +25,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
 
 def run(code, *arguments):
-    command = [sys.executable, "-c", f"if True:\n{code}", *map(str, arguments)]
+    # The tests fork beside a buffer's thread on purpose, and Python warns of that.
+    command = [
+        sys.executable,
+        "-W",
+        "ignore:This process",
+        "-c",
+        f"if True:\n{code}",
+        *map(str, arguments),
+    ]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
@@ -163,7 +171,7 @@ def serving(command, path, stop=signal.SIGTERM, **options):
 
 
 def test_the_workers_of_uwsgi_each_have_their_own_connections(address, tmp_path):
-    uwsgi = shutil.which("uwsgi_python{}{}".format(*sys.version_info))
+    uwsgi = shutil.which("uwsgi", path=Path(sys.executable).parent)
     if not uwsgi:
         pytest.skip("uWSGI is not installed for this Python")
     (tmp_path / "service.py").write_text(SERVICE)

@@ -207,7 +207,7 @@ def test_the_first_weeks_outlive_the_other_sums(address, clock):
         live(monitor, clock, 9)
         history = monitor._read(lambda ledger: read_history(ledger, "default", 0, int(clock.now)))
     assert schema.start_of(history.whole.earliest["place"]).min() < born + DAY
-    assert schema.start_of(history.whole.recent["place"]).min() > born + 5 * DAY
+    assert schema.start_of(history.whole.by_time["place"]).min() > born + 5 * DAY
 
 
 @pytest.mark.parametrize("ids_in_a_bucket", [5, 1000])

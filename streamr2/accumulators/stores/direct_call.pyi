@@ -1,5 +1,1 @@
-from typing import TypeVar
-
-_T = TypeVar("_T")
-
-def direct_update(cls: type[_T]) -> type[_T]: ...
+def direct_update[T](cls: type[T]) -> type[T]: ...

@@ -221,10 +221,11 @@ class Reversible(Running):
 
     def _integers(self) -> list[int]:
         """Each sum in units of 2 ** -UNIT_BITS."""
-        return [
-            sum([cython.cast(object, self.sums[which].limbs[i]) << 32 * i for i in range(LIMBS)])
-            for which in range(N_LONG_SUMS)
-        ]
+        integers: list = [0] * N_LONG_SUMS
+        for which in range(N_LONG_SUMS):
+            for i in range(LIMBS):
+                integers[which] += cython.cast(object, self.sums[which].limbs[i]) << 32 * i
+        return integers
 
     def _restore(self, n: int64_t, n_skipped: int64_t, integers: list) -> None:
         if len(integers) != N_LONG_SUMS or max(map(abs, integers)) >> UNIT_BITS + 1016:

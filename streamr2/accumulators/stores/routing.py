@@ -78,7 +78,10 @@ class RowsByTime(StateTable):
         return runs
 
     def _drop_before(self, bucket: int64_t) -> None:
-        keys: list = [key for key in self._slots if key is None or key >= bucket]
+        keys: list = []
+        for key in self._slots:
+            if key is None or key >= bucket:
+                keys.append(key)
         self._slots, self.array = {key: slot for slot, key in enumerate(keys)}, self._gather(keys)
 
 

@@ -181,7 +181,9 @@ def plan(table: StateTable, keys: list, parts: StateArray, magnitude: double) ->
 
 def merge_tables(tables: list, others: list) -> None:
     """Merge each of `others` into its table, all or none."""
-    keys: list = [list(other._slots) for other in others]
+    keys: list = []
+    for other in others:
+        keys.append(list(other._slots))
     plans: list = [None] * len(tables)
     each: Plan
     try:

@@ -1,10 +1,8 @@
-from typing import Any, TypeVar
+from typing import Any
 
 from typing_extensions import disjoint_base
 
 from streamr2.kernel.state_array import StateArray
-
-_T = TypeVar("_T")
 
 @disjoint_base
 class StateTable:
@@ -12,7 +10,7 @@ class StateTable:
     _slots: dict[Any, int]
     def _absorb(self, keys: list[Any], parts: StateArray, spare: bool = False) -> None: ...
     def _gather(self, keys: list[Any]) -> StateArray: ...
-    def _snapshot(self, kind: type[_T], key: object) -> _T: ...
+    def _snapshot[T](self, kind: type[T], key: object) -> T: ...
     def _contents(self) -> tuple[list[Any], StateArray]: ...
     def _total(self) -> StateArray: ...
 

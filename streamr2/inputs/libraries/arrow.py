@@ -53,7 +53,7 @@ class Arrow(Adapter):
                 piece = piece.dictionary_encode()
             elif hasattr(piece, "chunks"):  # their dictionaries may differ
                 piece = piece.unify_dictionaries()
-        except (ValueError, NotImplementedError):  # a type that Arrow cannot encode
+        except ValueError, NotImplementedError:  # a type that Arrow cannot encode
             return piece.to_pylist()
         chunks = getattr(piece, "chunks", [piece])
         if not chunks:

@@ -70,6 +70,6 @@ def _level_codes(parts: list[Any]) -> tuple[Any, int]:
     first, *others = (p.tz_convert("UTC") if getattr(p, "tz", None) else p for p in parts)
     try:
         codes, distinct = first.append(others).factorize()
-    except (TypeError, ValueError):  # such as lists, which cannot be hashed
+    except TypeError, ValueError:  # such as lists, which cannot be hashed
         codes, distinct = pd.Index([str(label) for p in parts for label in p]).factorize()
     return codes + 1, len(distinct) + 1  # a missing label has the code -1

@@ -61,12 +61,12 @@ class Series(NamedTuple):
         return _name_and_digest(self)[1]
 
     @classmethod
-    def named(cls, names: Iterable[str]) -> list["Series"]:
+    def named(cls, names: Iterable[str]) -> list[Series]:
         fields = json.loads(f"[{','.join(names)}]")
         return [cls(kind, model, tuple(segment)) for kind, model, _, segment in fields]
 
     @property
-    def total(self) -> "Series":
+    def total(self) -> Series:
         return Series(Kind.TOTAL, self.model)
 
 
@@ -186,11 +186,16 @@ class Catalogue:
     def model_names(self) -> list[str]:
         return list(map(self.name_of, self.models.values()))
 
-    def check_known(self, model: str) -> None:
+    def check_known(self, model: str, segment: str | None = None) -> None:
         if Series(Kind.TOTAL, model) not in self._ids:
             raise ValueError(
                 f"there is no model {model!r}; the monitor has {self.model_names()!r:.300}"
             )
+        if segment and not self.find([Series(Kind.HOURS, model, (segment,))])[0]:
+            known = [
+                name for one in self.of_model(model, Kind.HOURS).values() for name in one.segment
+            ]
+            raise ValueError(f"{model!r} has no segment {segment!r}; it has {known!r:.300}")
 
     def is_forgotten(self, models: Integers, starts: Integers) -> Mask:
         """Say which of these buckets of these models are gone for good."""
@@ -201,10 +206,10 @@ class Catalogue:
                 forgotten |= in_span & (models == model.id)
         return forgotten
 
-    def decide(self, model: str, segment: Segment, ruling: Ruling, time: int, now: int) -> None:
+    def decide(self, model: str, segment: Segment, ruling: str, time: int, now: int) -> None:
         number = 1 + max((decision.id for decision in self.decisions), default=0)
         owner = self.model(model)
-        if ruling == Ruling.ERRORS_ACCEPTED and not segment:
+        if ruling == Ruling.ERRORS_ACCEPTED and not segment and time != EARLIEST:
             self.models[owner.id] = owner._replace(reference="")
         self.decisions.append(Decision(number, owner.id, json.dumps(segment), ruling, time, now))
 

@@ -28,7 +28,7 @@ class Cells(NamedTuple):
     sums: ExactSums
 
     @classmethod
-    def joined(cls, parts: list["Cells"]) -> "Cells":
+    def joined(cls, parts: list[Cells]) -> Cells:
         """The sum of the parts, with each place once and in order."""
         scale = max(part.sums.scale for part in parts)
         places = np.concatenate([part.places for part in parts])
@@ -41,7 +41,7 @@ class Cells(NamedTuple):
         return cls(distinct, tallies, ExactSums(sums, scale))
 
     @classmethod
-    def decoded(cls, rows: list[Row]) -> tuple["Cells", list[int]]:
+    def decoded(cls, rows: list[Row]) -> tuple[Cells, list[int]]:
         """The whole ones among stored rows, and the places of the damaged."""
         whole = [row for row in rows if is_whole(row[0], row[1]) and is_sealed(row[0], row[2])]
         records = np.frombuffer(b"".join(row[1] for row in whole), CELL)
@@ -50,7 +50,7 @@ class Cells(NamedTuple):
         damaged = {row[0] for row in rows} - {row[0] for row in whole}
         return cls(records["place"], tallies, sums), sorted(damaged)
 
-    def at(self, places: NDArray[Any]) -> "Cells":
+    def at(self, places: NDArray[Any]) -> Cells:
         return Cells(
             self.places[places],
             self.tallies[places],

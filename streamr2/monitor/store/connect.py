@@ -6,9 +6,11 @@ import weakref
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from streamr2.inputs.durations import Duration, duration_seconds, duration_text, keeps_time_of_day
 from streamr2.inputs.times import DAY
+from streamr2.inputs.zones import zone_name
 from streamr2.monitor.store import schema
 from streamr2.monitor.store.databases import Address, database_at
 from streamr2.monitor.store.databases.database import Database, Transaction, copy_tables
@@ -17,12 +19,15 @@ from streamr2.monitor.store.ledger import read_settings
 from streamr2.monitor.store.migrations import version1, version2
 from streamr2.monitor.store.schema import Settings
 
-DEFAULTS = {"width": 300, "keep_rows": 7 * DAY, "keep_states": 400 * DAY, "wait": 90 * DAY}
+Asked = dict[str, Any]  # fields of `Settings`
+DEFAULTS: Asked = {"width": 300, "keep_rows": 7 * DAY, "keep_states": 400 * DAY, "wait": 90 * DAY}
 
 
-def asked_settings(**given: Duration | None) -> dict[str, int]:
+def asked_settings(tz: str | None = None, **given: Duration | None) -> Asked:
     """Check the settings that a caller has given. Those that are None stay as they are stored."""
-    asked = {name: duration_seconds(d, name) for name, d in given.items() if d is not None}
+    asked: Asked = {name: duration_seconds(d, name) for name, d in given.items() if d is not None}
+    if tz is not None:
+        asked["tz"] = zone_name(tz)
     if "bucket" in asked:
         asked["width"] = asked.pop("bucket")
     if not keeps_time_of_day(asked.get("width", DAY)):
@@ -30,7 +35,7 @@ def asked_settings(**given: Duration | None) -> dict[str, int]:
     return asked
 
 
-def make_ready(database: Database, asked: dict[str, int]) -> None:
+def make_ready(database: Database, asked: Asked) -> None:
     """Bring a database to the present schema, and to the settings that were asked for."""
 
     def is_ready(transaction: Transaction) -> bool:
@@ -49,7 +54,7 @@ def make_ready(database: Database, asked: dict[str, int]) -> None:
     def lay_out(transaction: Transaction) -> None:
         if is_ready(transaction):  # another process has been first
             return
-        fresh = Settings(schema.VERSION, **DEFAULTS | asked, age=now, last_write=now)  # type: ignore[arg-type]
+        fresh = Settings(schema.VERSION, **DEFAULTS | asked, age=now, last_write=now)
         if (version := transaction.version()) is None:
             transaction.create_tables(schema.TABLES)
             transaction.insert(schema.SETTINGS, list(zip(fresh)))
@@ -57,7 +62,7 @@ def make_ready(database: Database, asked: dict[str, int]) -> None:
             version1.upgrade(transaction, fresh._replace(upgraded=now))
         elif version == 2:
             version2.upgrade(transaction, now)
-        transaction.update(schema.SETTINGS, list(zip(read_settings(transaction)._replace(**asked))))  # type: ignore[arg-type]
+        transaction.update(schema.SETTINGS, list(zip(read_settings(transaction)._replace(**asked))))
 
     ready, now = database.read(is_ready), int(database.now())
     database.prepare()

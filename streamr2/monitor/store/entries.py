@@ -20,7 +20,7 @@ class Entries(NamedTuple):
     value: Floats
 
     @classmethod
-    def decoded(cls, rows: Integers, stored: list[bytes]) -> "Entries":
+    def decoded(cls, rows: Integers, stored: list[bytes]) -> Entries:
         records = np.frombuffer(b"".join(stored), ENTRY)
         counts = np.fromiter(map(len, stored), np.int64, len(stored)) // ENTRY.itemsize
         integers = (records[name].astype(np.int64) for name in cls._fields[1:-1])
@@ -34,14 +34,14 @@ class Entries(NamedTuple):
         ends = np.flatnonzero(np.diff(self.row, append=-1)) + 1
         return self.row[ends - 1], split(records.tobytes(), (ends * ENTRY.itemsize).tolist())
 
-    def at(self, places: Any) -> "Entries":
+    def at(self, places: Any) -> Entries:
         if places.dtype == bool:  # find the places once, not once for each field
             if places.all():
                 return self
             places = np.flatnonzero(places)
         return Entries._make(field.take(places, 0) for field in self)
 
-    def followed_by(self, later: "Entries") -> "Entries":
+    def followed_by(self, later: Entries) -> Entries:
         return Entries._make(map(np.concatenate, zip(self, later, strict=True)))
 
     @property
@@ -57,7 +57,7 @@ class Entries(NamedTuple):
         value[labels.row], arrived[labels.row] = labels.value, labels.arrived
         return present, value, arrived
 
-    def scored(self, rows: int) -> tuple["Entries", Floats]:
+    def scored(self, rows: int) -> tuple[Entries, Floats]:
         """Give the predictions that have a value and an actual value, and their errors."""
         errors = self.labels(rows)[1][self.row] - self.value
         is_scored = (self.model > 0) & ~np.isnan(errors)

@@ -26,7 +26,7 @@ class Events(NamedTuple):
     numbers: NDArray[np.void]
 
     @classmethod
-    def decoded(cls, rows: list[Row]) -> "Events":
+    def decoded(cls, rows: list[Row]) -> Events:
         """From rows of size, time written, names, ids and numbers."""
         sizes, _, name_lines, id_runs, number_runs = zip(*rows, strict=True)
         numbers, text = np.frombuffer(b"".join(number_runs), EVENT).copy(), b"".join(id_runs)

@@ -1,69 +1,113 @@
 """The hourly sums that verdicts are made from, as plain arrays that outlive their transaction."""
 
+import json
+import math
 from typing import NamedTuple
 
+import numpy as np
+
 from streamr2.inputs.times import DAY, EARLIEST, LATEST
-from streamr2.monitor.store.catalogue import Kind, Series
+from streamr2.monitor.store.catalogue import LABELS, Kind, Series
 from streamr2.monitor.store.cells import Records
 from streamr2.monitor.store.ledger import Ledger
-from streamr2.monitor.store.schema import Ruling, start_of
+from streamr2.monitor.store.schema import Ruling
 
 FIRST_DAYS = 28  # of a series, which are the reference for its later ones
+REFERENCE_MAE = 2  # its place in the list that schema version 2 stored in place of those days
 
 
 class Track(NamedTuple):
     """The hours of a model or of one of its segments."""
 
-    recent: Records
-    earliest: Records  # the first ones, or the first since its errors were accepted
+    by_time: Records  # by the time of the prediction
+    by_arrival: Records  # by the time at which a prediction met its label
+    unpaired: Records  # the predictions that have no label
+    earliest: Records  # the first of `by_time`, or the first since its errors were accepted
 
 
-class Launch(NamedTuple):
-    """A model's first weeks of live labels, or its first since its traffic was accepted."""
+class Decided(NamedTuple):
+    """What a person has decided about a model, or about one of its segments."""
 
-    arrival: Records  # the first cell of its arrivals, if it has any
-    hours: Records
+    segment: str | None
+    ruling: str
+    time: int
+    made: int
 
 
 class History(NamedTuple):
     """Of one model. Times and durations are in seconds."""
 
     hour: int
-    errors_from: int
-    arrivals_from: int
-    forgotten_before: int
-    reference: str  # as schema version 2 stored it, or empty
+    tz: str
     whole: Track
-    arrivals: Records
-    launch: Launch
+    segments: dict[str, Track]
+    all_labels: Records  # of the whole monitor, by their arrival
+    decisions: list[Decided]  # oldest first
+    reference_mae: float = math.nan  # where schema version 2 has kept this, and not the first days
 
 
-def read_history(ledger: Ledger, model: str, first: int, end: int) -> History:
-    catalogue = ledger.catalogue
+def read_history(
+    ledger: Ledger, model: str, first: int, end: int, decided_by: float = LATEST
+) -> History:
+    """Read the model as a whole, and the decisions made before `decided_by`.
+
+    The caller adds the segments that it needs.
+    """
+    decisions = [one for one in read_decisions(ledger, model) if one.made < decided_by]
+    reference = ledger.catalogue.model(model).reference
     return History(
         ledger.hour,
-        catalogue.decided(model, Ruling.ERRORS_ACCEPTED),
-        catalogue.decided(model, Ruling.TRAFFIC_ACCEPTED),
-        catalogue.model(model).forgotten_before,
-        catalogue.model(model).reference,
-        read_track(ledger, Series(Kind.HOURS, model), first, end),
-        ledger.remembered(Series(Kind.ARRIVALS, model), first, end),
-        read_launch(ledger, model),
+        ledger.settings.tz,
+        read_track(ledger, Series(Kind.HOURS, model), first, end, decisions),
+        {},
+        ledger.records(LABELS, first, end),
+        decisions,
+        json.loads(reference)[REFERENCE_MAE] if reference else math.nan,
     )
 
 
-def read_track(ledger: Ledger, series: Series, first: int, end: int) -> Track:
-    return Track(ledger.remembered(series, first, end), earliest_hours(ledger, series, end))
+def read_decisions(ledger: Ledger, model: str) -> list[Decided]:
+    number = ledger.catalogue.model(model).id
+    return [
+        Decided(next(iter(json.loads(one.segment)), None), one.ruling, one.time, one.made)
+        for one in sorted(ledger.catalogue.decisions)
+        if one.model == number
+    ]
 
 
-def earliest_hours(ledger: Ledger, series: Series, end: int = LATEST) -> Records:
-    first = ledger.catalogue.decided(series.model, Ruling.ERRORS_ACCEPTED)
-    return ledger.records(series, first, end, most=FIRST_DAYS * max(1, DAY // ledger.hour))
+def read_track(
+    ledger: Ledger,
+    series: Series,
+    first: int,
+    end: int,
+    decisions: list[Decided],
+    arrivals_from: int = EARLIEST,
+) -> Track:
+    by_time = ledger.remembered(series, first, end)
+    return Track(
+        by_time,
+        ledger.remembered(series._replace(kind=Kind.ARRIVALS), max(first, arrivals_from), end),
+        ledger.remembered(series._replace(kind=Kind.UNPAIRED), first, end),
+        earliest_hours(ledger, series, decisions, end, by_time),
+    )
 
 
-def read_launch(ledger: Ledger, model: str) -> Launch:
-    first = ledger.catalogue.decided(model, Ruling.TRAFFIC_ACCEPTED)
-    arrival = ledger.records(Series(Kind.ARRIVALS, model), first, most=1)
-    start = int(start_of(arrival["place"]).min()) if len(arrival) else EARLIEST
-    end = start + max(FIRST_DAYS * DAY, 4 * ledger.hour)
-    return Launch(arrival, ledger.records(Series(Kind.HOURS, model), start, end))
+def earliest_hours(
+    ledger: Ledger,
+    series: Series,
+    decisions: list[Decided],
+    end: int = LATEST,
+    latest: Records | None = None,
+) -> Records:
+    """A young series has them among its `latest` hours, so they need not be read again."""
+    accepted = (
+        one.time
+        for one in decisions
+        if one.ruling == Ruling.ERRORS_ACCEPTED and one.segment in (None, *series.segment)
+    )
+    first, most = max(accepted, default=EARLIEST), FIRST_DAYS * max(1, DAY // ledger.hour)
+    places = ledger.records(series, first, end, most=1)["place"]
+    if latest is not None and len(places) and places.min() in latest["place"]:
+        order = np.argsort(latest["place"], kind="stable")
+        return latest.take(order[latest["place"][order] >= places.min()][:most])
+    return ledger.records(series, first, end, most)

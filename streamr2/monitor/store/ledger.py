@@ -62,7 +62,7 @@ class Ledger:
         self._records: Records = np.zeros(0, CELL)
 
     @classmethod
-    def up_to_date(cls, transaction: Transaction) -> "Ledger":
+    def up_to_date(cls, transaction: Transaction) -> Ledger:
         """With all the events that are waiting."""
         ledger = cls(transaction)
         ledger.take(transaction.query(f"select * from {schema.EVENTS} order by seq"))
@@ -70,9 +70,10 @@ class Ledger:
 
     def count(self, **more: int) -> None:
         counts = {name: getattr(self.settings, name) + n for name, n in more.items()}
-        if more.get("refused") or more.get("expired_labels"):
-            counts["last_loss"] = self.settings.last_write
         self.settings = self.settings._replace(**counts)
+
+    def note_loss(self) -> None:
+        self.settings = self.settings._replace(last_loss=self.settings.last_write)
 
     def take(self, rows: list[Row]) -> None:
         """Rows of the table of events, in order."""
@@ -104,7 +105,9 @@ class Ledger:
         self._unchanged_rows = stored = self.transaction.withdraw(ROWS, ids)
         kept = self._decoded(ids, {row[0]: row[2] for row in stored})
         admitted = ~self._refused(came, timed, kept)
-        self.count(refused=len(admitted) - int(admitted.sum()))
+        if not admitted.all():
+            self.count(refused=len(admitted) - int(admitted.sum()))
+            self.note_loss()
         if not admitted.any():
             return
         final, differs, moved = corrected(kept, came.at(admitted), timed[admitted])

@@ -45,7 +45,7 @@ class Overlap:
         if any(term):
             self.terms[models] = term
 
-    def absorb(self, other: "Overlap") -> None:
+    def absorb(self, other: Overlap) -> None:
         for models, term in other.terms.items():
             self.add(models, term, other.scale)
 
@@ -76,7 +76,7 @@ class Overlap:
         return sealed(json.dumps(content, separators=(",", ":")).encode(), place)
 
     @classmethod
-    def decoded(cls, place: int, stored: bytes) -> "Overlap | None":
+    def decoded(cls, place: int, stored: bytes) -> Overlap | None:
         """Give None if it is damaged."""
         if not is_sealed(place, stored):
             return None

@@ -40,7 +40,7 @@ class Settings(NamedTuple):
     refused: int = 0
     expired_labels: int = 0
     waiting_labels: int = 0
-    last_loss: int = 0  # when either of those two counts last grew
+    last_loss: int = 0  # when a prediction was last refused, or labels expired unexpectedly
     next_series: int = 1  # where the search for a free id goes on
     # When an earlier schema was upgraded. Before then, the arrivals of segments and the counts of
     # all labels are not known, whatever their cells say.
@@ -61,10 +61,14 @@ class Model(NamedTuple):
 
 
 class Ruling(StrEnum):
-    """What a person has decided, and what the decision's time means."""
+    """What a person has decided, and what the decision's time means.
+
+    Accepted bad data has a ruling for each cause, such as "constant labels accepted".
+    """
 
     ERRORS_ACCEPTED = "errors accepted"  # the errors from then on are the usual ones
     TRAFFIC_ACCEPTED = "traffic accepted"  # the same for the numbers of predictions and labels
+    LABELS_ACCEPTED = "labels accepted"  # the same for the number of labels alone
     RETIRED = "retired"  # silence is meant from then on, until a prediction comes
     MUTED = "muted"  # until then
 

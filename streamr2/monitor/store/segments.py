@@ -18,6 +18,14 @@ def as_segment(segment: object) -> Segment:
     return _plain(segment)
 
 
+def one_segment(segment: object) -> str | None:
+    """Give the one name by which verdicts know a segment, or None for the whole model."""
+    names = as_segment(segment)
+    if len(names) > 1:
+        raise ValueError(f"segment is {segment!r:.80}; give one dimension, such as {names[0]!r}")
+    return names[0] if names else None
+
+
 def _plain(segment: object) -> Segment:
     key = None if isinstance(segment, Mapping) else as_key(segment, "segment")
     return () if key is None or key == "" else (str(key),)

@@ -5,10 +5,10 @@ from itertools import accumulate
 import numpy as np
 
 from streamr2.inputs.times import DAY, EARLIEST, HOUR, LATEST
-from streamr2.monitor.store.catalogue import CELLS_OF_SERIES, Kind, Series
+from streamr2.monitor.store.catalogue import CELLS_OF_SERIES, LABELS, Kind, Series
 from streamr2.monitor.store.databases.database import Transaction
 from streamr2.monitor.store.entries import Entries
-from streamr2.monitor.store.history import earliest_hours, read_launch
+from streamr2.monitor.store.history import earliest_hours, read_decisions
 from streamr2.monitor.store.ledger import BETWEEN, LONGEST_GAP, Ledger
 from streamr2.monitor.store.overlaps import Overlap
 from streamr2.monitor.store.schema import (
@@ -66,12 +66,24 @@ def _drop_rows(ledger: Ledger, age: int, most: int) -> bool:
         return False
     ids, stored = map(list, zip(*old, strict=True))
     entries = Entries.decoded(np.arange(len(ids)), stored)
-    ledger.count(expired_labels=entries.lone_labels(), waiting_labels=-entries.lone_labels())
+    if expired := entries.lone_labels():
+        ledger.count(expired_labels=expired, waiting_labels=-expired)
+        if not _lone_labels_are_steady(ledger, int(entries.arrived[entries.model == 0].max()) + 1):
+            ledger.note_loss()
     places = set(place_of(entries.model, entries.start)[entries.model > 0].tolist())
     places -= {place for (place,) in transaction.fetch(CLOSED, list(places))}
     transaction.insert(CLOSED, [sorted(places)])
     transaction.delete(ROWS, ids)
     return len(old) >= most
+
+
+def _lone_labels_are_steady(ledger: Ledger, after: int) -> bool:
+    """Say whether later labels have come both with and without a prediction.
+
+    Such a share is ordinary, and no loss. If it has jumped, the verdicts call it bad data.
+    """
+    labels = ledger.records(LABELS, after)
+    return bool(0 < labels["missing_predictions"].sum() < labels["labels_came"].sum())
 
 
 def _forget_cells(ledger: Ledger, age: int) -> bool:
@@ -122,18 +134,17 @@ def _forget(ledger: Ledger, model: Model, oldest: int, cutoff: int) -> None:
     transaction, catalogue = ledger.transaction, ledger.catalogue
     name = catalogue.name_of(model)
     # The model's first weeks stay, as the reference against which a slow drift shows.
-    reference = [earliest_hours(ledger, Series(Kind.HOURS, name)), *read_launch(ledger, name)]
-    kept = {place for records in reference for place in records["place"].tolist()}
-    wholes = [n or 0 for n in catalogue.find(Series(k, name) for k in (Kind.HOURS, Kind.ARRIVALS))]
-    for series in filter(None, wholes):
-        query = f"select place from {CELLS} where {BETWEEN}"
-        old = transaction.query(query, *_places_before(series, cutoff))
-        transaction.delete(CELLS, [place for (place,) in old if place not in kept])
+    whole = Series(Kind.HOURS, name)
+    kept = set(earliest_hours(ledger, whole, read_decisions(ledger, name))["place"].tolist())
+    series = catalogue.find([whole])[0] or 0
+    query = f"select place from {CELLS} where {BETWEEN}"
+    old = transaction.query(query, *_places_before(series, cutoff)) if series else []
+    transaction.delete(CELLS, [place for (place,) in old if place not in kept])
     # The database goes through the other series itself, since there may be very many.
     transaction.query(
         f"delete from {CELLS} where place in (select place from {SERIES} s cross join {CELLS} "
-        f"where s.model = ? and s.id not in (?, ?) and {CELLS_OF_SERIES})",
-        *(model.id, *wholes, *_places_before(0, cutoff)),
+        f"where s.model = ? and s.id != ? and {CELLS_OF_SERIES})",
+        *(model.id, series, *_places_before(0, cutoff)),
     )
     transaction.query(f"delete from {CLOSED} where {BETWEEN}", *_places_before(model.id, cutoff))
     catalogue.models[model.id] = model._replace(

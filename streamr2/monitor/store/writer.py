@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 from streamr2.monitor.store import upkeep
-from streamr2.monitor.store.connect import make_ready
+from streamr2.monitor.store.connect import Asked, make_ready
 from streamr2.monitor.store.databases import Address, database_at
 from streamr2.monitor.store.databases.connections import this_thread
 from streamr2.monitor.store.databases.database import Row
@@ -19,7 +19,7 @@ SPARE_STEPS = 3  # for what other writers have left
 class Writer:
     """Making one checks the address, but does not connect."""
 
-    def __init__(self, address: Address, settings: dict[str, int]) -> None:
+    def __init__(self, address: Address, settings: Asked) -> None:
         self.database, self._settings = database_at(address, writable=True), settings
         self._is_open = self.is_closed = False
         self._unsettled, self._upkeep_at, self._last_upkeep = 0, UPKEEP_EVENTS, -math.inf

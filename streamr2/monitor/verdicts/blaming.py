@@ -1,54 +1,104 @@
-"""Which segments of a dimension are degraded, since when and how."""
+"""Which segments of a dimension are degraded, and which of those are to blame."""
+
+from collections.abc import Iterator
+from itertools import compress
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamr2.accumulators.accumulator import snapshot
-from streamr2.monitor.verdicts.errors import USUAL, Errors
-from streamr2.monitor.verdicts.findings import Finding
-from streamr2.monitor.verdicts.hours import Hours
-from streamr2.monitor.verdicts.mix import Dimension
-from streamr2.statistics.checks import Check, cause_of
-from streamr2.statistics.detection.blame import blame
+from streamr2.inputs.columns import Floats
+from streamr2.monitor.verdicts.hours import Series
+from streamr2.monitor.verdicts.mix import Dimension, Newcomer
+from streamr2.monitor.verdicts.scanned import Degradation
+from streamr2.monitor.verdicts.thresholds import CHANCE, FEWEST_ROWS, NEW_DAYS, SPAN_HOURS, WORSE
+from streamr2.statistics.checks import Cause, cause_of
+from streamr2.statistics.detection.blame import LIMIT_PER_LOG_SEGMENT
+from streamr2.statistics.detection.steps import ratio, sliding
+from streamr2.statistics.episodes import Episode, Evidence, extend
 
 
-def blamed_in(dimension: Dimension, errors: Errors, check: Check) -> dict[str, Finding]:
-    """Worst first. `errors` and `check` are those of the whole."""
-    span = errors.hours.span
-    starts = {name: span[place] for name, place in dimension.worse_newcomers().items()}
-    for name, start in _standing_out(dimension, errors, check).items():
-        starts.setdefault(name, start)
-    return {
-        name: _finding(dimension.parts[name].hours, max(0, start - span.start), errors)
-        for name, start in starts.items()
-    }
+def degraded_segments(
+    series: Series, dimension: Dimension, standing_out: list[Degradation], model: list[Degradation]
+) -> list[Degradation]:
+    """Give those that stand out, those that are new and worse, and those that share a fault."""
+    found = []
+    for one in standing_out:
+        # In a fault of the model, segments are to blame only if the rest are seen to be well.
+        if shared := [fault.hours.stop for fault in model if fault.overlaps(one)]:
+            named = {other.row for other in standing_out if other.overlaps(one)}
+            rest = [row for row in dimension.rows if row not in named]
+            spans = one.hours, slice(max(shared), one.hours.stop)  # it may outlast that fault
+            one = one._replace(is_blamed=any(_Sizes.of(series, rest, s).are_usual() for s in spans))
+        found.append(one)
+    for newcomer in dimension.newcomers:
+        found += _worse_than_older(series, newcomer, model, len(dimension.newcomers))
+    for fault in model:
+        is_worse = _Sizes.of(series, dimension.rows, fault.hours).is_worse
+        for row in compress(dimension.rows, is_worse):
+            cause = _cause(series, row, fault.hours)
+            found.append(Degradation(row, fault.hours, fault.is_over, cause, is_blamed=False))
+    return found
 
 
-def _standing_out(dimension: Dimension, errors: Errors, check: Check) -> dict[str, int]:
-    """Each with the number of the hour in which it began to."""
-    names, parts = list(dimension.parts), dimension.parts.values()
-    if not errors.baseline or len(parts) < 2:
-        return {}
-    schedule = errors.schedule
-    first_step = max(errors.baseline.stop - schedule.onset_search, errors.history.span.start)
-    searched = range(first_step, errors.stop)
-    news = np.array([errors.by_step(part.deliveries.news)[-len(searched) :] > 0 for part in parts])
-    timelines = [part.hours.timeline(errors.first) for part in parts]
-    before = schedule.steps_of_each(timelines, errors.baseline)
-    now = schedule.steps_of_each(timelines, searched)
-    starts = {
-        names[one.segment]: schedule.bucket_of(first_step + one.run.start)
-        for one in blame(before, now, schedule, errors.shared(USUAL), news)
-    }
-    if starts and check.since:
-        began = errors.hours.place_of(check.since.timestamp())
-        if not dimension.spares_the_rest(set(starts), errors.first, began):
-            return {}
-    return starts
+class _Sizes(NamedTuple):
+    """Some segments' rows in a span, the sum of their absolute errors, and its usual value."""
+
+    rows: Floats
+    total: Floats
+    usual: Floats
+
+    @classmethod
+    def of(cls, series: Series, rows: list[int], span: slice) -> Self:
+        """A segment without earlier errors has no usual value, and counts as having no rows."""
+        before = slice(max(0, span.start - NEW_DAYS * series.clock.day), span.start)
+        counts, sizes = series.by_time["n"], series.by_time["sum_abs_residual"]
+        usual = ratio(sizes[rows, before].sum(1), counts[rows, before].sum(1))
+        own_counts, own_sizes = (part[rows, span].sum(1) * (usual > 0) for part in (counts, sizes))
+        return cls(own_counts, own_sizes, usual * own_counts)
+
+    @property
+    def is_worse(self) -> Any:
+        return self.total > self.usual * WORSE * np.exp(ratio(CHANCE, np.sqrt(self.rows)))
+
+    def are_usual(self) -> bool:
+        together = _Sizes._make(part.sum() for part in self)
+        return bool(together.rows >= FEWEST_ROWS and not together.is_worse)
 
 
-def _finding(hours: Hours, place: int, whole: Errors) -> Finding:
-    place += int((hours["n"][place:] > 0).argmax())
-    usual = snapshot(hours.states[whole.first : place])
-    if not usual.n:
-        usual = snapshot(whole.hours.states[whole.first : place])
-    return Finding("degraded", cause_of(snapshot(hours.states[place:]), usual), hours.span[place])
+def _worse_than_older(
+    series: Series, newcomer: Newcomer, model: list[Degradation], newcomers: int
+) -> Iterator[Degradation]:
+    """Find when a new segment's MAE is above its bar, by a margin and beyond chance."""
+    clock, (row, bar, older_rows) = series.clock, newcomer
+    rows, sizes, squares = (series.by_time[name][row] for name in ("n", "sum_abs_residual", "sse"))
+    age, is_judged = np.arange(clock.length) - series.births[row], older_rows > 0
+    # One that has replaced the others has nothing beside it. It is to blame if its model is
+    # degraded from its first day.
+    for fault in model:
+        is_judged[fault.hours] |= age[fault.hours] < clock.day
+    is_judged &= (age < NEW_DAYS * clock.day) & (bar > 0)
+    # The variance is taken from the rows themselves, so one wild label cannot raise an alarm.
+    variance = squares - 2 * bar * sizes + rows * bar**2 + ratio((rows * bar) ** 2, older_rows)
+    terms = np.stack([sizes, rows * bar, variance.clip(0)]) * is_judged
+    limit = CHANCE + LIMIT_PER_LOG_SEGMENT * np.log(newcomers)
+    windows = np.zeros(clock.length, int)
+    for length in sorted(map(clock.count, SPAN_HOURS), reverse=True):
+        own, expected, variance = sliding(terms, length)
+        windows[(own > WORSE * expected) & (own - expected > limit * np.sqrt(variance))] = length
+
+    # An absolute error varies by about its mean, and by more in a fault, so a row counts as half.
+    weight = rows * (bar > 0) / 2
+    evidence = Evidence(weight * np.minimum(ratio(sizes, rows * bar) - 1, CHANCE), weight, rows)
+    episodes: list[Episode] = []
+    extend(episodes, windows, lambda _: evidence)
+    return (Degradation(row, e.steps, e.is_over, _cause(series, row, e.steps)) for e in episodes)
+
+
+def _cause(series: Series, row: int, span: slice) -> Cause:
+    """Hold a segment's rows against its last week's, or a new one's against its model's."""
+    hours, first = series.by_time, span.start - series.clock.week
+    usual = snapshot(hours.states_at(row, first, span.start))
+    if usual.n < FEWEST_ROWS:
+        usual = snapshot(hours.states_at(0, first, span.start))
+    return cause_of(snapshot(hours.states_at(row, span.start, span.stop)), usual)

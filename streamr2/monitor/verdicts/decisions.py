@@ -1,18 +1,57 @@
-"""What it means to accept a model as it is."""
+"""What it means to accept an alarm: the hours that are flagged now become the usual ones."""
 
-from streamr2.inputs.times import DAY
+from streamr2.inputs.times import DAY, EARLIEST
+from streamr2.monitor.store.history import Decided, History
 from streamr2.monitor.store.schema import Ruling
-from streamr2.monitor.verdicts.health import Health
+from streamr2.monitor.verdicts.findings import ALARMS, Finding
+from streamr2.monitor.verdicts.judging import Question, Verdicts
+from streamr2.monitor.verdicts.thresholds import ACCEPTED_DAYS
+from streamr2.monitor.verdicts.values import ruling_of
 
-# What counts as "today's errors", unless they changed more lately. It is enough for a verdict.
-ACCEPTED_DAYS = 3
+RULINGS = {
+    "predictions stalled": Ruling.TRAFFIC_ACCEPTED,
+    "labels stalled": Ruling.LABELS_ACCEPTED,
+    "degraded": Ruling.ERRORS_ACCEPTED,
+    "drifted": Ruling.ERRORS_ACCEPTED,
+}
 
 
-def acceptance(health: Health, errors_from: int, hour: int, now: float) -> tuple[Ruling, int]:
-    """Say whether the traffic or the errors are accepted, and from when they are the usual."""
-    since = int(health.since.timestamp()) if health.since else errors_from
-    if health.status.endswith("stalled"):
-        return Ruling.TRAFFIC_ACCEPTED, max(since, int(now) - ACCEPTED_DAYS * DAY)
-    days_ago = int(health.end.timestamp()) - ACCEPTED_DAYS * max(DAY, hour)
+def acceptances(history: History, now: float, segment: str | None) -> list[Decided]:
+    """Give the decisions that accept the present alarms of one segment, or of the whole model.
+
+    The segments that are to blame come first. Their new level often explains the model's, whose
+    baseline can then stay as it is.
+    """
+    decided: list[Decided] = []
+    for only_blamed in (True, False):
+        verdicts = Verdicts(history._replace(decisions=history.decisions + decided), Question(now))
+        labelled_until = int(verdicts.healths()[None].end.timestamp())
+        for one in verdicts.findings:
+            is_meant = (
+                one.segment == segment
+                if segment
+                else not only_blamed or (one.segment and one.is_blamed)
+            )
+            if is_meant and one.is_current and one.status in ALARMS:
+                decided.append(_decision(one, history, int(now), labelled_until))
+        if segment:
+            break
+    return sorted(set(decided), key=lambda one: one.time)
+
+
+def retirement(segment: str | None, now: int) -> list[Decided]:
+    """Its earlier traffic is no longer the usual, even if a new prediction revives it."""
+    return [Decided(segment, one, now, now) for one in (Ruling.RETIRED, Ruling.TRAFFIC_ACCEPTED)]
+
+
+def _decision(finding: Finding, history: History, now: int, labelled_until: int) -> Decided:
+    ruling = RULINGS.get(finding.status) or ruling_of(str(finding.cause))
+    if finding.end:  # the fault is over, so its alarm ends and the baseline stays
+        earlier = [one.time for one in history.decisions if one[:2] == (finding.segment, ruling)]
+        return Decided(finding.segment, ruling, max(earlier, default=EARLIEST), now)
+    latest = labelled_until if ruling == Ruling.ERRORS_ACCEPTED else now
     # The hour in which it began may hold rows of the old level.
-    return Ruling.ERRORS_ACCEPTED, max(since + hour, days_ago)
+    began = int(finding.start.timestamp()) + history.hour
+    return Decided(
+        finding.segment, ruling, max(began, latest - ACCEPTED_DAYS * max(DAY, history.hour)), now
+    )

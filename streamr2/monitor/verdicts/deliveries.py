@@ -1,50 +1,41 @@
-"""How far the labels have come, and which hours' errors are news."""
+"""How far a model's labels have come, and which hours' errors they have lately made known."""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamr2.inputs.times import HOUR
-from streamr2.monitor.verdicts.hours import Hours
-from streamr2.statistics.detection.steps import ratio
-
-# An alarm stays this long after its labels came, or until the next delivery if that is later.
-NEWS_SECONDS = 18 * HOUR
-DELIVERY_SECONDS = 2 * HOUR  # labels that come this close together are one delivery
-CHANCE = 2  # standard deviations by which an hour's labels may fall short and still be all
+from streamr2.inputs.columns import Floats, Mask
+from streamr2.monitor.store.schema import Ruling
+from streamr2.monitor.verdicts.hours import Series, by_day
+from streamr2.monitor.verdicts.thresholds import CHANCE, HOLD_HOURS
+from streamr2.statistics.detection.steps import quantiles, ratio
 
 
-def _usual_share(hours: Hours, first: int) -> float:
-    """Of a day's predictions that get a label: the upper quartile, as the latest are filling."""
-    labelled = hours.by_day(hours.labelled[first:], len(hours) - first)
-    predicted = hours.by_day(hours["predicted"][first:], len(hours) - first)
-    shares = ratio(labelled, predicted)
-    shares = np.sort(shares[shares > 0])
-    return float(shares[3 * len(shares) // 4]) if len(shares) else 1.0
+class Deliveries(NamedTuple):
+    """Each array has a value for each hour in which predictions were made."""
 
+    stop: int  # the place after the last hour that has a label
+    awaited: Floats  # the predictions whose labels are still to come
+    came: Floats  # the mean place at which its labels came, or NaN
+    is_latest: Mask  # its labels came in the last few hours of a stream, or in the last delivery
 
-class Deliveries:
-    def __init__(self, hours: Hours, now: float, first: int) -> None:
-        """What is usual is learnt from the place `first` on."""
-        predicted, labelled = hours["predicted"], hours.labelled
-        coverage = _usual_share(hours, first)
-        self.shortfall = coverage * predicted - labelled
-        chance = CHANCE * np.sqrt(predicted * coverage * (1 - coverage))
-        self.awaited = np.maximum(self.shortfall - chance, 0)
-        self.settled = (labelled > 0) & (self.awaited == 0)
-        used = np.flatnonzero(labelled)
-        self.stop = int(used[-1]) + 1 if len(used) else len(hours)
+    @classmethod
+    def of(cls, series: Series) -> Self:
+        clock, hours = series.clock, series.by_time
+        predicted, labelled = hours["predicted"][0], hours.labelled[0]
+        # The upper quartile of the days is the usual share, since the latest are still filling.
+        since = series.since(Ruling.TRAFFIC_ACCEPTED, Ruling.LABELS_ACCEPTED)[0]
+        shares = ratio(*(by_day(part * since, clock.day).sum(1) for part in (labelled, predicted)))
+        share = quantiles(shares[shares > 0], [0.75]).item() if shares.any() else 1
+        by_chance = CHANCE * np.sqrt(predicted * share * (1 - share))
+        awaited = np.maximum(share * predicted - labelled - by_chance, 0)
 
-        width = hours.grid.width
-        delays = ratio(hours["delay"], labelled)
-        latest_delays = delays[used[-7 * hours.day :]]
-        self.usual_delay = int(np.median(latest_delays) // width) if len(used) else 0
-        came = np.arange(hours.span.start, hours.span.stop) * width + delays
-        self.last = max(0, hours.place_of(came[used].max()) - 1) if len(used) else len(hours)
-        mostly_in = (labelled > 0) & (labelled >= self.awaited)
-        since = now - NEWS_SECONDS
-        if mostly_in.any():
-            since = min(since, came[mostly_in].max() - DELIVERY_SECONDS)
-        self.news = (labelled > 0) & (came >= since)
-        # History that was loaded at once came too, but is not counted as having come.
-        live = hours["labels_came"][max(0, hours.place_of(since) - 1) :].sum()
-        later = (labelled * self.news)[::-1].cumsum()[::-1] - labelled
-        self.news &= later <= live
+        came = np.arange(clock.length) + series.label_delays
+        latest = came[(labelled > 0) & (labelled >= awaited)].max(initial=0)
+        first = min(latest, clock.length) - clock.count(HOLD_HOURS)
+        is_latest = came >= first
+        # History that was loaded at once came too, but it is not counted as having come.
+        later = (labelled * is_latest)[::-1].cumsum()[::-1] - labelled
+        is_latest &= later <= hours["labels_came"][0, max(0, int(first)) :].sum()
+        stop = int(np.flatnonzero(labelled)[-1]) + 1 if labelled.any() else clock.length
+        return cls(stop, awaited, came, is_latest)

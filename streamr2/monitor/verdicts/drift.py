@@ -1,58 +1,137 @@
-"""Whether errors stay far above the reference, long after `check` has got used to them."""
+"""Whether the errors have crept far above those of the first weeks, too slowly to be degraded."""
 
-import math
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from streamr2.accumulators.accumulator import snapshot
-from streamr2.inputs.columns import Floats
-from streamr2.inputs.times import DAY
-from streamr2.kernel.metrics import mse_parts
-from streamr2.monitor.verdicts.hours import Hours, start_of_last_run
-from streamr2.monitor.verdicts.reference import REFERENCE_DAYS, WEEK, Reference, recent_days
-from streamr2.statistics.checks import CAUSES, Cause
-from streamr2.statistics.detection.steps import ratio
-from streamr2.statistics.detection.verdicts import FEWEST_ROWS
+from streamr2.inputs.columns import Floats, Integers, Mask
+from streamr2.monitor.store.history import FIRST_DAYS
+from streamr2.monitor.store.schema import Ruling, start_of
+from streamr2.monitor.verdicts.findings import Finding
+from streamr2.monitor.verdicts.hours import Hours, Series, by_day
+from streamr2.monitor.verdicts.thresholds import (
+    CHANCE,
+    DRIFT_RISES,
+    SEGMENT_DRIFT_RISES,
+    YOUNG_DAYS,
+)
+from streamr2.statistics.checks import cause_of
+from streamr2.statistics.detection.steps import earlier, mean_or_nan, median, ratio, sliding
+from streamr2.statistics.episodes import onset
 
-FAR_ABOVE = 1.5  # times the reference's MAE, on the median day of the last week
-FAR_ABOVE_WHEN_YOUNG = 2  # fewer days cannot tell a drift from a weekend
-STILL_ABOVE = 1.25  # on the last day, so that a mended fault is soon over
-ENOUGH_ROWS = 50  # a thin series is judged over as many days as hold these
-CHANCE = 3.5  # standard errors of a median's logarithm, which are about 1/√rows
-SEGMENTS_CHANCE = 5  # among many segments some always stray
+
+class Days(NamedTuple):
+    """Each series' rows on each day, and the logarithms of three levels of its errors.
+
+    The levels are the MAE, and the MAE over the error of forecasting each hour by the mean label of
+    the hour before, or of the day before. The last two do not rise when the labels grow wilder.
+    """
+
+    rows: Floats
+    levels: Floats
+
+    @classmethod
+    def of(cls, hours: Hours, day: int, first: int = 0, kept: Mask | bool = True) -> Self:
+        rows, sums = hours["n"] * kept, hours.states.records.reshape(hours.shape)
+        mean, variance = sums["mean_true"].copy(), ratio(sums["m2_true"], hours["n"])
+
+        def daily(values: Floats) -> Floats:
+            return by_day(values, day, first).sum(-1)
+
+        mae = mean_or_nan(daily(hours["sum_abs_residual"] * kept), daily(rows))
+        levels = [mae]
+        for lag in (1, day):
+            weights = rows * (earlier(rows, lag) > 0)
+            naive = weights * np.sqrt(variance + (mean - earlier(mean, lag)) ** 2)
+            levels.append(mean_or_nan(mae, ratio(daily(naive), daily(weights))))
+        stacked = np.stack(levels)
+        return cls(daily(rows), np.log(np.where(stacked > 0, stacked, np.nan)))
 
 
-def drift(
-    hours: Hours, stop: int, first: int, reference: Reference, mix: Floats | float, chance: float
-) -> tuple[Cause, int] | None:
-    """The cause, and the place of the hour when it began. Hours from `first` to `stop` count."""
-    sizes = hours["sum_abs_residual"] / mix
-    rows = hours["n"]
-    rows[:first] = 0
-    daily_rows = hours.by_day(rows, stop)
-    used = np.flatnonzero(daily_rows)
-    age = (hours.grid.width * (hours.span.start + stop) - reference.start) / DAY
-    if not len(used) or not reference.rows or age < 2 or len(daily_rows) - used[-1] > WEEK:
-        return None
-    enough, few = 1 + np.searchsorted(daily_rows[used[::-1]].cumsum(), [ENOUGH_ROWS, FEWEST_ROWS])
-    maes = hours.by_day(sizes, stop) / np.maximum(daily_rows, 1)
-    usual = reference.mae
-    shortest = recent_days(age)
-    longest = min(enough, REFERENCE_DAYS, len(used) // 2)
-    # A gross fault in a thin series is plain long before it fills half of the longest span.
-    for count in sorted({max(shortest, longest // part) for part in (1, 2, 4)}, reverse=True):
-        days = used[-count:]
-        level = float(np.median(maes[days]))
-        latest = maes[days[-max(few, len(days) // 4) :]].mean()
-        stray = math.exp(chance * math.sqrt(1 / daily_rows[days].sum() + 1 / reference.rows))
-        limit = max(FAR_ABOVE if len(days) >= WEEK else FAR_ABOVE_WHEN_YOUNG, stray)
-        if level > limit * usual and latest > STILL_ABOVE * usual:
-            break
-    else:
-        return None
-    halfway = (level + usual) / 2
-    excess = rows * np.clip(ratio(sizes, rows) - halfway, -halfway, halfway)
-    start = max(first, stop - (len(daily_rows) - days[0]) * hours.day)
-    recent = snapshot(hours.states[start:stop])
-    cause = CAUSES[int(np.subtract(mse_parts(recent), reference.mse_parts).argmax())]
-    return cause, start_of_last_run(excess[:stop])
+def drifts(series: Series, mix: Floats, mended: Mask, stop: int) -> Iterator[Finding]:
+    """Judge the whole days before the place `stop`, without the hours of `mended` faults.
+
+    `mix` is the factor by which the mix of segments has scaled the model's errors in each hour.
+    """
+    clock, counts = series.clock, series.by_time["n"]
+    day, before = clock.day, clock.first % clock.day
+    kept = series.since(Ruling.ERRORS_ACCEPTED) & ~mended
+    rows, levels = Days.of(series.by_time, day, clock.first, kept)
+    mixed, plain = (by_day(part, day, clock.first).sum(1) for part in (counts[0] * mix, counts[0]))
+    levels[0, 0] -= np.log(mean_or_nan(mixed, plain))
+    rows, levels = (part[..., : (before + stop) // day] for part in (rows, levels))
+    if not rows.any():
+        return
+    first_days, reference = _reference(series)
+    rises = _with_contrast(levels - reference.levels, rows, series)
+    limits = np.concatenate(
+        [
+            _passed_limits(rises[:, part], rows[part], reference.rows[part], table)
+            for part, table in ((slice(1), DRIFT_RISES), (slice(1, None), SEGMENT_DRIFT_RISES))
+        ]
+    )
+    # A mended fault is over once the latest days are nearer to the reference than to the limit.
+    daily = np.fmin.reduce(rises)
+    latest = ratio(sliding(rows * np.nan_to_num(daily), YOUNG_DAYS), sliding(rows, YOUNG_DAYS))
+    in_alarm = ~np.isnan(limits) & ((latest > limits / 2) | (sliding(rows, YOUNG_DAYS) == 0))
+    edges = np.diff(in_alarm.astype(int), prepend=0, append=0)
+    for row, alarm, end in zip(*np.nonzero(edges > 0), np.nonzero(edges < 0)[1], strict=True):
+        start = onset(np.nan_to_num(daily[row, : alarm + 1] - limits[row, alarm] / 2))
+        first, last = (max(0, int(days) * day - before) for days in (start, end))
+        usual = snapshot(first_days.states_at(row, 0, first_days.shape[1]))
+        cause = cause_of(snapshot(series.by_time.states_at(row, first, last)), usual)
+        ended = clock.time(last) if end < rows.shape[1] else None
+        yield Finding(series.names[row], "drifted", clock.time(first), ended, cause)
+
+
+def _with_contrast(rises: Floats, rows: Floats, series: Series) -> Floats:
+    """Add a fourth rise: that of a segment's MAE over the MAE of the other segments."""
+    contrast = np.full(rows.shape, np.nan)
+    for members in series.dimensions.values():
+        own = rises[0, members]
+        weights = rows[members] * ~np.isnan(own)
+        sums = weights * np.nan_to_num(own)
+        others = mean_or_nan(sums.sum(0) - sums, weights.sum(0) - weights)
+        contrast[members] = own - np.where(np.isnan(others), own, others)
+    return np.concatenate([rises, contrast[None]])
+
+
+def _passed_limits(
+    rises: Floats, rows: Floats, reference_rows: Floats, table: dict[int, float]
+) -> Floats:
+    """Give the limit that every rise has passed on the median day of a span, or NaN."""
+    limits = np.full(rows.shape, np.nan)
+    for days, rise in table.items():
+        padded = np.pad(rises, [(0, 0), (0, 0), (days - 1, 0)], constant_values=np.nan)
+        least = np.fmin.reduce(median(sliding_window_view(padded, days, -1))[..., 0])
+        # The logarithm of a median MAE has a variance of up to 2 over its rows.
+        counts = np.maximum(sliding(rows, days), 1)
+        by_chance = CHANCE * np.sqrt(2 / counts + 2 / np.maximum(reference_rows, 1))
+        is_covered = 2 * sliding(np.sign(rows), days) > days
+        limits[is_covered & (least > np.maximum(np.log(rise), by_chance))] = np.log(rise)
+    return limits
+
+
+def _reference(series: Series) -> tuple[Hours, Days]:
+    """Give each series' first days that have labels; and their rows and their median levels."""
+    clock = series.clock
+    tables = [track.earliest[track.earliest["n"] > 0] for track in series.tracks]
+    places, ages = [], []
+    for table in tables:
+        hours = clock.grid.buckets(start_of(table["place"]))
+        days = np.unique(hours // clock.day, return_inverse=True)[1]
+        places.append(np.where(days < FIRST_DAYS, days * clock.day + hours % clock.day, -1))
+        last = clock.first + clock.length
+        ages.append((last - hours.min(initial=last)) / clock.day)
+    in_order: Integers = np.concatenate(places)
+    first_days = Hours(tables, lambda _: in_order, FIRST_DAYS * clock.day)
+    rows, levels = Days.of(first_days, clock.day)
+    # The later days of a young series are what is judged, so they are no part of the reference.
+    is_kept = np.arange(FIRST_DAYS) < np.array(ages)[:, None] * 2 / 3
+    usual = median(np.where(is_kept, levels, np.nan))
+    if series.history.reference_mae > 0:
+        usual[0, 0] = np.log(series.history.reference_mae)
+    return first_days, Days((rows * is_kept).sum(1, keepdims=True), usual)

@@ -1,108 +1,118 @@
-"""`check`, for a series whose labels come late, in batches or not at all."""
+"""The third comparison: have the errors grown more than the thing predicted?
 
-import math
-from typing import Any
+It is the method of `check`, with allowances for late labels and for the mix of segments.
+"""
 
 import numpy as np
 
-from streamr2.accumulators.accumulator import snapshot
+from streamr2.monitor.store.schema import Ruling
+from streamr2.monitor.verdicts.blaming import degraded_segments
 from streamr2.monitor.verdicts.deliveries import Deliveries
-from streamr2.monitor.verdicts.hours import Hours
-from streamr2.monitor.verdicts.mix import Mix
-from streamr2.statistics.checks import Check, degraded_check, ok_check
-from streamr2.statistics.detection.history import History
-from streamr2.statistics.detection.schedule import FEW_ROWS_A_DAY, schedule_for
-from streamr2.statistics.detection.verdicts import FEWEST_ROWS, Sensitivity, bad_run
-
-# Stricter than `check`'s own, since every hour is judged, and an alarm wakes someone and stays.
-USUAL = Sensitivity(alpha=0.0002)
-# A large error and a gross one, in MAEs of a series' older half. Both are past this quantile of it.
-LARGE, GROSS, RARELY = 3, 5, 0.95
-
-
-def has_large_errors(hours: Hours, first: int) -> bool:
-    """Whether a thin series may have a fault that `check` needs more rows to be sure of."""
-    rows = hours["n"]
-    used = first + np.flatnonzero(rows[first:])
-    if len(used) < 2 * FEWEST_ROWS:
-        return False
-    days = (used[-1] + 1 - used[0]) / hours.day
-    if rows[used].sum() >= FEW_ROWS_A_DAY * days:
-        return False
-    maes = hours["sum_abs_residual"][used] / rows[used]
-    older, latest = maes[: len(maes) // 2], maes[-FEWEST_ROWS:]
-    rare = latest > np.quantile(older, RARELY)
-    large = rare & (latest > LARGE * older.mean())
-    gross = rare & (latest > GROSS * older.mean())
-    # One alone may be a wild label.
-    return bool(large[-2:].all() or gross.sum() >= 2 or large.sum() >= 3)
+from streamr2.monitor.verdicts.findings import Finding
+from streamr2.monitor.verdicts.hours import Series
+from streamr2.monitor.verdicts.mix import Dimension, explaining_mix
+from streamr2.monitor.verdicts.scanned import Degradation, Scanned, Stepped, schedule_of
+from streamr2.monitor.verdicts.thresholds import ALPHA, ARRIVAL_ALPHA, FEWEST_ROWS
+from streamr2.statistics.checks import Check
+from streamr2.statistics.detection.blame import Blame
+from streamr2.statistics.detection.judge import Judge, Sensitivity
+from streamr2.statistics.detection.steps import ratio
+from streamr2.statistics.episodes import onset
 
 
-class Errors:
-    """Every hour whose labels are news is judged, against the weeks before the first of them."""
+class ErrorVerdicts:
+    """The degradations of a model and of its segments. `window` is a caller's, in hours, or 0."""
 
-    def __init__(
-        self, hours: Hours, deliveries: Deliveries, first: int, window: int | None
-    ) -> None:
-        """Errors count from the place `first` on. `window` is in hours."""
-        self.hours, self.deliveries, self.first = hours, deliveries, first
-        timeline = hours.timeline(first)
-        end = hours.span.start + deliveries.stop
-        duration = None if window is None else f"{window * hours.grid.width}s"
-        self.schedule = schedule = schedule_for(timeline, end, duration)
-        self.stop = schedule.step_of(end)
-        news = hours.span.start + first + np.flatnonzero(deliveries.news[first:])
-        self.first_news = schedule.step_of(int(news[0])) if len(news) else self.stop - 1
-        steps = range(self.first_news - schedule.history, self.stop)
-        self.history = History.of(timeline, schedule, steps)
-        before_news = self._baseline_of(self.first_news)
-        newest = self._baseline_of(self.stop - 1)
-        self.baseline = before_news if 2 * len(before_news) > len(newest) else newest
+    def __init__(self, series: Series, deliveries: Deliveries, window: int) -> None:
+        self._series, self._deliveries, self._window = series, deliveries, window
+        self.findings: list[Finding] = []
+        self.checks: dict[int, Check] = {}  # by row
+        self.mended = np.zeros(series.by_time.shape, bool)  # the hours of faults that are over
+        # An alarm stays while its hours are among the latest, unless it has been accepted since.
+        accepted = series.decided(Ruling.ERRORS_ACCEPTED, field="made")
+        self._holds = deliveries.is_latest & (deliveries.came >= accepted[:, None])
 
-    def _baseline_of(self, step: int) -> range:
-        rows, start = self.history.steps.rows, self.history.span.start
-        return self.schedule.baselines(rows, start, range(step, step + 1))[0]
+        hours, stop = series.by_time, deliveries.stop
+        schedule = schedule_of(series, hours, stop, window)
+        # The days of one delivery share the chance of a false alarm, which stays as many days.
+        days = max(1, deliveries.is_latest.sum() / series.clock.day)
+        sensitivity = Sensitivity(alpha=ALPHA / days)
+        self._dimensions = [Dimension.of(series, rows) for rows in series.dimensions.values()]
+        self.mix = explaining_mix(self._dimensions, hours, deliveries.is_latest)
 
-    def by_step(self, values: Any) -> Any:
-        """Hourly values summed over each step of the history."""
-        span, steps = self.hours.span, self.history.span
-        hours: Any = np.arange(span.start, span.stop)
-        places: Any = self.schedule.step_of(hours) - steps.start
-        inside = (places >= 0) & (places < len(steps))
-        return np.bincount(places[inside], values[inside], len(steps))
+        model = Stepped(series, hours, [0], schedule, stop)
+        model.take_out(self.mix)
+        scanned = model.scanned(Judge(schedule, sensitivity, model.by_step(deliveries.awaited)))
+        of_model = scanned.degradations()
+        self._record(scanned, of_model)
+        if self.checks[0].status != "degraded":
+            of_model += self._judge_by_arrival(has_had_faults=bool(of_model))
+        for dimension in self._dimensions:
+            segments = Stepped(series, hours, dimension.rows, schedule, stop)
+            # A segment that is alone in its dimension cannot stand out, so it has no past to judge.
+            blocks = 1 if len(dimension.rows) == 1 else None
+            scanned = segments.scanned(Blame(schedule, sensitivity), blocks)
+            found = degraded_segments(series, dimension, scanned.degradations(), of_model)
+            self._record(scanned, found)
 
-    def shared(self, sensitivity: Sensitivity) -> Sensitivity:
-        """The days of one delivery share the chance of a false alarm, which stays as many days."""
-        days = max(1, self.deliveries.news.sum() / self.hours.day)
-        return sensitivity._replace(alpha=sensitivity.alpha / days)
+    def _record(self, scanned: Scanned, found: list[Degradation]) -> None:
+        current = {}
+        for one in found:
+            self.findings.append(finding := self._finding(one))
+            if finding.is_current and one.episode:
+                current[one.row] = one.episode
+        for row in scanned.stepped.rows:
+            self.checks[row] = scanned.check(row, current.get(row), bool(self._window))
 
-    def check(
-        self, sensitivity: Sensitivity, mix: Mix | None = None, sizes_only: bool = False
-    ) -> Check:
-        history, span = self.history, self.history.span
-        if mix:
-            history = history._replace(steps=mix.taken_out(history.steps, self.by_step))
-        judge = history.judge(self.baseline, self.shared(sensitivity))
-        length = max(judge.limits if judge else (), default=self.schedule.longest)
-        window = range(min(self.first_news, self.stop - length), self.stop)
-        now = snapshot(history.states_in(window))
-        if judge is None or not judge.can_judge(now.n):
-            usual = snapshot(history.states_in(self.baseline))
-            return Check("not enough data", None, math.nan, now, usual)
-        relative = judge.profile.relative(history.steps)
-        scores = judge.scores(relative, self.by_step(self.deliveries.awaited), sizes_only)
-        detectable = judge.detectable_rise(now.n)
-        news = self.by_step(self.deliveries.news) > 0
-        alarms = np.flatnonzero((scores.value > 1) & news)
-        # The newest alarm may only be the echo of an incident that is over.
-        strongest = alarms[np.argsort(scores.value[alarms])[-1:]]
-        for alarm in dict.fromkeys([*alarms[-1:], *strongest]):
-            evidence = judge.evidence(relative, scores, alarm)[: alarm + 1]
-            run = bad_run(evidence, scores.length[alarm])
-            few_since = history.steps.rows[run.stop :].sum() < FEWEST_ROWS  # too few to show that
-            if few_since or news[run.start : run.stop].any():
-                bad = span[run.start : run.stop]
-                return degraded_check(
-                    history, self.baseline, history, bad, bad[-length:], detectable
-                )
-        return ok_check(history, self.baseline, now, window[-length:], detectable)
+    def _finding(self, degradation: Degradation) -> Finding:
+        series, (row, hours, is_over, cause, is_blamed, _) = self._series, degradation
+        if len(used := hours.start + np.flatnonzero(series.by_time["n"][row, hours])):
+            hours = slice(int(used[0]), int(used[-1]) + 1)
+        is_over = is_over or (row > 0 and _has_ended(series, row))
+        self.mended[row, hours] |= is_over
+        start, end = series.clock.time(hours.start), series.clock.time(hours.stop)
+        is_held = bool(self._holds[row, hours].any())
+        name = series.names[row]
+        return Finding(name, "degraded", start, end if is_over else None, cause, is_held, is_blamed)
+
+    def _judge_by_arrival(self, has_had_faults: bool) -> list[Degradation]:
+        """Slow labels land in old hours, a few in each. By their arrival they stand together."""
+        series, hours = self._series, self._series.hours(lambda track: track.by_arrival)
+        if not len(used := np.flatnonzero(hours["n"][0])):
+            return []
+        stop = int(used[-1]) + 1
+        schedule = schedule_of(series, hours, stop, self._window)
+        model = Stepped(series, hours, [0], schedule, stop)
+        last_day = np.arange(series.clock.length) >= stop - series.clock.day
+        model.take_out(explaining_mix(self._dimensions, hours, last_day, otherwise=self.mix))
+        # A fault of long standing has shown by the rows' own times too.
+        judge = Judge(schedule, Sensitivity(alpha=ARRIVAL_ALPHA), sizes_only=True)
+        scanned = model.scanned(judge, blocks=None if has_had_faults else 2)
+        lasting = next((one for one in scanned.degradations() if not one.is_over), None)
+        if lasting or self.checks[0].status == "not enough data":
+            episode = lasting.episode if lasting else None
+            self.checks[0] = scanned.check(0, episode, bool(self._window))
+        if not lasting:
+            return []
+        # It began when the rows were predicted. An hour whose labels are still awaited may seem
+        # well only because the bad ones are the slow ones.
+        halfway = (self.checks[0].window.mae + self.checks[0].baseline.mae) / 2
+        gains = series.by_time["sum_abs_residual"][0] - halfway * series.by_time["n"][0]
+        start = onset(np.where(self._deliveries.awaited > 0, gains.clip(0), gains))
+        lasting = lasting._replace(hours=slice(start, series.clock.length))
+        self.findings.append(self._finding(lasting))
+        return [lasting]
+
+
+def _has_ended(series: Series, row: int) -> bool:
+    """Say whether a segment's traffic has stopped, as after a rollback, which ends its fault.
+
+    It has if it has missed many rows, going by its earlier share at the same hours of the day.
+    """
+    predicted = series.by_time["predicted"]
+    used = np.flatnonzero(predicted[row])
+    both = predicted[[row, 0], used[0] : used[-1] + 1]
+    period = series.clock.day if both.shape[1] >= series.clock.day else 1
+    own, whole = both[:, both.shape[1] % period :].reshape(2, -1, period).sum(1)
+    later = predicted[0, used[-1] + 1 :]
+    return bool(later @ np.resize(ratio(own, whole), len(later)) >= FEWEST_ROWS)

@@ -2,34 +2,51 @@
 
 import math
 from datetime import datetime
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 from streamr2.accumulators.accumulator import Accumulator
 from streamr2.inputs.text import label, listed
-from streamr2.monitor.verdicts.bad_data import Fault
+from streamr2.monitor.verdicts.findings import ALARMS, Fault, Status
 from streamr2.saving.pickled_names import public
 from streamr2.statistics.checks import Cause, Check
 
-# The first that applies wins.
-Status = Literal[
-    "predictions stalled",
-    "bad data",
-    "degraded",
-    "labels stalled",
-    "drifted",
-    "not enough data",
-    "ok",
-]
-STATUSES: tuple[Status, ...] = get_args(Status)
-ALARMS = STATUSES[:5]
 MEANINGS = {
     "predictions stalled": "far fewer have come than usual",
     "labels stalled": "far fewer have come than usual",
     "missing predictions": "the share of missing predictions has jumped",
     "missing labels": "the share of missing labels has jumped",
-    "labels equal predictions": "labels have begun to equal the predictions",
+    "labels without predictions": "the share of labels that find no prediction has jumped",
+    "constant labels": "the labels have almost stopped varying",
+    "labels equal predictions": "the labels are far closer to the predictions than ever before",
+    "constant predictions": "the predictions have almost stopped varying",
+    "predictions rescaled": "the predictions are far larger or smaller than ever before",
+    "repeated predictions": "the predictions repeat those of the hour or the day before",
 }
-DOUBT = "predictions or labels have paused, or a few errors are large, and that may not be usual"
+DOUBT = "predictions or labels have paused, and there is too little history to say if that is usual"
+
+
+@public
+class Incident(NamedTuple):
+    """A span of time in which a model was in alarm.
+
+    Attributes
+    ----------
+    model
+        The model's name.
+    status, cause
+        As in `Health`.
+    segments
+        The segments that were to blame, if any stood out.
+    start, end
+        When the fault began and when it was over or accepted. `end` is None while the alarm lasts.
+    """
+
+    model: str
+    status: Status
+    cause: Cause | Fault | None
+    segments: tuple[str, ...]
+    start: datetime
+    end: datetime | None
 
 
 @public

@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from streamr2.inputs.text import html_table, label
-from streamr2.monitor.verdicts.health import ALARMS, Health
+from streamr2.monitor.verdicts.findings import ALARMS
+from streamr2.monitor.verdicts.health import Health
 from streamr2.saving.pickled_names import public
 
 

@@ -1,23 +1,36 @@
-"""Finds the segments whose errors have grown more than the others'."""
+"""Scores each segment's errors against those of the other segments."""
 
 import math
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamr2.inputs.columns import Floats, Mask
-from streamr2.statistics.detection.measures import SIZE_FLOOR, plain_size
+from streamr2.inputs.columns import Floats
+from streamr2.statistics.detection.growth import Growth
+from streamr2.statistics.detection.judge import (
+    DETECTION_MARGIN,
+    FEWEST_ROWS,
+    FEWEST_STEPS,
+    Sensitivity,
+    detectable_rise,
+    evidence_from,
+    no_scores,
+    widened,
+)
+from streamr2.statistics.detection.measures import SIZE_FLOOR
 from streamr2.statistics.detection.norms import Allowance, Scale, confidence
-from streamr2.statistics.detection.profile import Profile, Relative, ordinary
+from streamr2.statistics.detection.profile import Profile, Relative
+from streamr2.statistics.detection.scan import Baseline, Scores
 from streamr2.statistics.detection.schedule import Schedule
-from streamr2.statistics.detection.steps import Steps, quantiles, sliding
-from streamr2.statistics.detection.verdicts import FEWEST_STEPS, Sensitivity, bad_run, widened
+from streamr2.statistics.detection.steps import Steps, mean_or_nan, median, sliding
+from streamr2.statistics.episodes import Evidence
 
 # The more segments, the more chances that one strays. This is added for each factor of e.
 LIMIT_PER_LOG_SEGMENT = 0.6
 OWN_LIMIT = 2  # in z; a segment is not to blame because the others got better
 OWN_SHARE = 2  # times the others' rise; nor because a fault that all share hits it hardest
-FEWEST_WINDOWS = 8  # in the baseline; a younger one is judged by shorter windows
+FEWEST_WINDOWS = 8  # in a segment's baseline; a younger one is judged by shorter windows
 FEW_ROWS, LONGER = 50, 3  # a segment with fewer in the longest window gets one 3 times as long
 SIZE, BIAS = range(2)
 MEASURE_WEIGHTS = np.reshape([1, 0.65], (2, 1, 1))
@@ -25,12 +38,25 @@ MEASURE_WEIGHTS = np.reshape([1, 0.65], (2, 1, 1))
 LEAST_SLOPES, MOST_SLOPES = np.reshape([1, -2], (2, 1, 1)), np.reshape([1, 2], (2, 1, 1))
 
 
-class Blamed(NamedTuple):
-    segment: int
-    run: range  # among the recent steps
+class _Terms(NamedTuple):
+    """What each step adds to the windows of its segment."""
+
+    own: Floats  # the weight, the size, the error, its square and the rows
+    others: Floats  # the first three of those, over all other segments
+    forgivable: Floats
+
+    @classmethod
+    def of(cls, steps: Relative) -> Self:
+        weighted = (steps.weight * v for v in (steps.size + steps.capped, steps.error, steps.level))
+        own = np.stack([steps.weight, *weighted, steps.rows])
+        # Add the segments before each to those after it, since subtracting from a total cancels.
+        others = np.zeros_like(own[:3])
+        others[:, 1:] += own[:3, :-1].cumsum(1)
+        others[:, :-1] += own[:3, :0:-1].cumsum(1)[:, ::-1]
+        return cls(own, others, steps.weight * steps.forgivable)
 
 
-class _Contrast(NamedTuple):
+class _Windows(NamedTuple):
     """`own` and `others` each hold a size and a bias. NaN where the segment has no rows."""
 
     own: Floats
@@ -38,99 +64,129 @@ class _Contrast(NamedTuple):
     level: Floats
     rows: Floats
 
-
-def blame(
-    baseline: Steps,
-    recent: Steps,
-    schedule: Schedule,
-    sensitivity: Sensitivity,
-    news: Mask | None = None,
-) -> list[Blamed]:
-    """Worst first. What all segments suffer alike, such as bad weather, cancels out.
-
-    It judges the newest step, or else each segment's steps that are `news`.
-    """
-    kept = ordinary(baseline)
-    known = kept.sum(-1, keepdims=True) >= FEWEST_STEPS
-    baseline, recent = baseline.only(kept & known), recent.only(known)
-    profile = Profile.fit(baseline, schedule.slots)
-    before, now = profile.relative(baseline, gross=math.inf), profile.relative(recent)
-    # A segment that opened late has only that much history.
-    histories = (kept.shape[-1] - kept.argmax(-1)).tolist()
-    base_limit = sensitivity.limit + LIMIT_PER_LOG_SEGMENT * math.log(max(1, known.sum()))
-
-    def z_scores(length: int) -> tuple[Floats, Floats, Floats]:
-        """Of each step's window, by measure; whether its own errors have risen; its usual rows."""
-        usual = _Contrast._make(field[..., length - 1 :] for field in _contrast(before, length))
-        seen = _contrast(now, length)
-        usual_level, usual_rows = quantiles(np.stack([usual.level, usual.rows]), [0.5])[0]
-        allowance = Allowance.fit(usual.own, usual.others, LEAST_SLOPES, MOST_SLOPES)
-        scale = Scale.fit(allowance.deduct(usual.own, usual.others), profile.shape, usual_rows)
-        # It must also stand out if it follows the others in full, as in a fault that all share.
-        fitted, in_full = (
-            scale.z(line.deduct(seen.own, seen.others))
-            for line in (allowance, allowance._replace(slope=np.ones(1)))
+    @classmethod
+    def of(cls, terms: _Terms, segments: Any, length: int) -> Self:
+        own, others = (sliding(part[:, segments], length) for part in terms[:2])
+        own[1] -= sliding(terms.forgivable[segments], length, np.maximum)
+        size, error, level = mean_or_nan(own[1:4], own[0])
+        others_size, others_error = mean_or_nan(others[1:], others[0])
+        # On a day when all errors are large, so are the chance differences between segments.
+        unit = np.nan_to_num(others_size, nan=1) + SIZE_FLOOR
+        return cls(
+            own=np.stack([np.log(size + SIZE_FLOOR), error / unit]),
+            others=np.stack([np.log(others_size + SIZE_FLOOR), others_error / unit]),
+            level=level,
+            rows=np.where(own[0] > 0, own[4], np.nan),
         )
-        z = np.where(abs(fitted) < abs(in_full), fitted, in_full)
-        z *= confidence(seen.rows, usual_rows)
-        own_scale = Scale.fit(usual.own[SIZE], profile.shape, usual_rows)
-        others_rise = np.nan_to_num(seen.others[SIZE] - quantiles(usual.others[SIZE], [0.5])[0])
-        larger = own_scale.z(seen.own[SIZE]) > OWN_LIMIT
-        larger &= seen.own[SIZE] - own_scale.centre > OWN_SHARE * others_rise
-        risen = larger & (seen.level > usual_level * (1 + sensitivity.min_rise))
-        return np.nan_to_num(z), risen, usual_rows[:, 0]
-
-    # Signed and over their limits, by measure, segment and step.
-    scores, wanted = np.zeros((2, *recent.rows.shape)), known[:, 0]
-    lengths = [n for n in schedule.weights if FEWEST_WINDOWS * n <= kept.shape[-1]]
-    longest = max(lengths, default=min(schedule.weights))
-    for length in (longest, LONGER * longest):
-        if not (wanted.any() and 0 < length < kept.shape[-1]):
-            break
-        z, risen, usual_rows = z_scores(length)
-        limits = np.array([widened(base_limit, schedule, steps, length) for steps in histories])
-        z *= MEASURE_WEIGHTS * risen * (wanted / limits)[:, None]
-        z[SIZE] = np.maximum(z[SIZE], 0)
-        scores = np.where(abs(z) > abs(scores), z, scores)
-        wanted = wanted & (usual_rows < FEW_ROWS)
-    # A window that reaches back before the news may only echo what has been told already.
-    judged = (
-        np.zeros_like(recent.rows, bool) if news is None else news & (news.cumsum(1) >= longest)
-    )
-    judged[np.arange(len(judged)), -1 if news is None else -1 - news[:, ::-1].argmax(1)] = True
-    worst = abs(scores).max(0) * judged
-    named = [int(i) for i in np.argsort(-worst.max(1)) if worst[i].max() > 1]
-    evidence, blamed = z_scores(1)[0] if named else np.empty(0), []
-    for i in named:
-        step = int(np.flatnonzero(worst[i] > 1)[-1])
-        winner = int(abs(scores[:, i, step]).argmax())
-        run = bad_run(evidence[winner, i, : step + 1] * np.sign(scores[winner, i, step]), longest)
-        if news is None or news[i, run.start : run.stop].any():
-            blamed.append(Blamed(i, run))
-    return blamed
 
 
-def _contrast(steps: Relative, length: int) -> _Contrast:
-    terms = np.stack(
-        [np.ones_like(steps.size), steps.size + steps.capped, steps.error, steps.level]
-    )
-    sums = sliding(steps.weight * terms, length)
-    _, _, error, level = sums / np.where(sums[0] > 0, sums[0], np.nan)
-    others = _of_the_others(sums[:3])
-    _, others_size, others_error = others / np.where(others[0] > 0, others[0], np.nan)
-    # On a day when all errors are large, so are the chance differences between segments.
-    unit = np.nan_to_num(others_size, nan=1) + SIZE_FLOOR
-    return _Contrast(
-        own=np.stack([plain_size(steps, length), error / unit]),
-        others=np.stack([np.log(others_size + SIZE_FLOOR), others_error / unit]),
-        level=level,
-        rows=np.where(sums[0] > 0, sliding(steps.rows, length), np.nan),
-    )
+class _Contrast(NamedTuple):
+    """How some segments' windows of one length usually differ from those of the others."""
+
+    allowance: Allowance
+    scale: Scale
+    own_size: Scale
+    others_size: Floats
+    level: Floats
+    rows: Floats
+
+    @classmethod
+    def fit(cls, terms: _Terms, segments: Any, length: int, shape: Floats) -> Self:
+        # Neighbouring windows are nearly the same, so a few of each length are as good as all.
+        sampled = slice(length - 1, None, max(1, length // 6))
+        usual = _Windows._make(part[..., sampled] for part in _Windows.of(terms, segments, length))
+        others_size, level, rows = median(np.stack([usual.others[SIZE], usual.level, usual.rows]))
+        allowance = Allowance.fit(usual.own, usual.others, LEAST_SLOPES, MOST_SLOPES)
+        scale = Scale.fit(allowance.deduct(usual.own, usual.others), shape[segments], rows)
+        own_size = Scale.fit(usual.own[SIZE], shape[segments], rows)
+        return cls(allowance, scale, own_size, others_size, level, rows)
+
+    def z(self, windows: _Windows) -> Floats:
+        """A segment must also stand out if it follows the others in full, as in a shared fault."""
+        fitted, in_full = (
+            self.scale.z(line.deduct(windows.own, windows.others))
+            for line in (self.allowance, self.allowance._replace(slope=np.ones(1)))
+        )
+        least = np.where(abs(fitted) < abs(in_full), fitted, in_full)
+        return least * confidence(windows.rows, self.rows)
+
+    def has_risen(self, windows: _Windows, min_rise: float) -> Any:
+        others_rise = (
+            windows.others[SIZE] - self.others_size
+        )  # NaN, and so no alarm, without others
+        is_larger = self.own_size.z(windows.own[SIZE]) > OWN_LIMIT
+        is_larger &= windows.own[SIZE] - self.own_size.centre > OWN_SHARE * others_rise
+        return (
+            is_larger
+            & (windows.rows >= FEWEST_ROWS)
+            & (windows.level > self.level * (1 + min_rise))
+        )
 
 
-def _of_the_others(sums: Floats) -> Floats:
-    """The segments before each plus those after it, since subtracting from a total cancels."""
-    others = np.zeros_like(sums)
-    others[:, 1:] += sums[:, :-1].cumsum(1)
-    others[:, :-1] += sums[:, :0:-1].cumsum(1)[:, ::-1]
-    return others
+class Blame(NamedTuple):
+    """A method for `scan`. What all segments suffer alike, such as bad weather, cancels out."""
+
+    schedule: Schedule
+    sensitivity: Sensitivity
+
+    def scores(self, baseline: Baseline, steps: Steps, judged: slice) -> Scores:
+        schedule, usual = self.schedule, baseline.steps
+        is_known = np.count_nonzero(usual.rows, 1) >= FEWEST_STEPS
+        scores = no_scores(len(is_known), judged, schedule.longest)
+        if not is_known.any():
+            return scores
+        growth, profile = Growth.fit(usual, schedule.slots), Profile.fit(usual, schedule.slots)
+
+        def known(relative: Relative) -> _Terms:
+            return _Terms.of(relative._replace(weight=relative.weight * is_known[:, None]))
+
+        @cache
+        def terms_at(start: int, stop: int) -> _Terms:
+            return known(profile.relative(growth.taken_out(steps.at(slice(start, stop)))))
+
+        before = known(profile.relative(usual, gross=math.inf))
+        seen = max(0, judged.start - LONGER * schedule.longest)
+        # These are for each step's shortest window that is in alarm.
+        winner, sign = np.zeros((2, *scores.window.shape), int)
+        limit = self.sensitivity.limit + LIMIT_PER_LOG_SEGMENT * math.log(is_known.sum())
+        for length, chosen in self._lengths(baseline).items():
+            if not len(segments := np.flatnonzero(chosen & is_known)):
+                continue
+            contrast = _Contrast.fit(before, segments, length, profile.shape)
+            windows = _Windows.of(terms_at(seen, judged.stop), segments, length)
+            windows = _Windows._make(part[..., judged.start - seen :] for part in windows)
+            spans = baseline.lengths[segments].tolist()
+            limits = np.array([[widened(limit, schedule, span, length)] for span in spans])
+            z = np.nan_to_num(contrast.z(windows)) * MEASURE_WEIGHTS / limits
+            z *= contrast.has_risen(windows, self.sensitivity.min_rise)
+            z[SIZE] = np.maximum(z[SIZE], 0)
+            best, strength = abs(z).argmax(0), abs(z).max(0)
+            row, place = np.nonzero(strength > 1)
+            rings = segments[row], place
+            scores.window[rings], winner[rings] = length, best[row, place]
+            sign[rings] = np.sign(z[best[row, place], row, place])
+            scores.strength[segments] = np.maximum(scores.strength[segments], strength[:, -1])
+            size = Scale(contrast.own_size.centre, contrast.scale.spread[SIZE])
+            needed = (limits + DETECTION_MARGIN) / confidence(windows.rows[:, -1:], contrast.rows)
+            rise = np.maximum(detectable_rise(size, needed)[:, 0], self.sensitivity.min_rise)
+            scores.detectable_rise[segments] = np.fmin(scores.detectable_rise[segments], rise)
+
+        def evidence(segment: int, place: int) -> Evidence:
+            contrast = _Contrast.fit(before, [segment], 1, profile.shape)
+            z = contrast.z(_Windows.of(terms_at(0, len(steps.slot)), [segment], 1))[:, 0]
+            rings = segment, place - judged.start
+            return evidence_from(
+                sign[rings] * z[winner[rings]], steps.rows[segment], baseline, segment
+            )
+
+        return scores._replace(evidence=evidence)
+
+    def _lengths(self, baseline: Baseline) -> dict[int, Any]:
+        """Say which segments are judged by windows of which length, the longest first."""
+        lengths = np.array(sorted(self.schedule.weights))
+        fitting = np.searchsorted(FEWEST_WINDOWS * lengths, baseline.lengths, "right")
+        own = lengths[np.maximum(fitting - 1, 0)]
+        is_thin = own * baseline.steps.rows.sum(1) < FEW_ROWS * baseline.lengths
+        longer = np.where(is_thin & (LONGER * own < baseline.lengths), LONGER * own, own)
+        used = sorted({*own.tolist(), *longer.tolist()}, reverse=True)
+        return {n: ((own == n) | (longer == n)) & (n < baseline.lengths) for n in used}

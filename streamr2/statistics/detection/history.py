@@ -1,58 +1,53 @@
-"""A timeline's states over a span of steps."""
+"""The states of one series or several, step by step."""
 
-from datetime import datetime
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamr2.accumulators.timeline import Timeline, merged_runs
-from streamr2.inputs.times import HOUR
+from streamr2.inputs.columns import Integers, Mask
 from streamr2.kernel.state_array import StateArray
-from streamr2.statistics.detection.profile import ordinary
 from streamr2.statistics.detection.schedule import Schedule
 from streamr2.statistics.detection.steps import Steps
-from streamr2.statistics.detection.verdicts import FEWEST_STEPS, Judge, Sensitivity
 
 
 class History(NamedTuple):
-    """Its methods take spans in the schedule's own numbers of steps."""
+    """A step's *place* is its index here, and `numbers` says which step of the schedule that is."""
 
-    timeline: Timeline
     schedule: Schedule
-    span: range
-    states: StateArray
+    numbers: Integers
+    states: StateArray  # all the steps of one series, then all those of the next
     steps: Steps
 
     @classmethod
-    def of(cls, timeline: Timeline, schedule: Schedule, span: range) -> Self:
-        states = schedule.states(timeline, span)
-        return cls(timeline, schedule, span, states, Steps.of(states, schedule.slot_of(span)))
+    def of(cls, schedule: Schedule, numbers: Integers, states: StateArray) -> Self:
+        return cls(schedule, numbers, states, Steps.of(states, schedule.slot_of(numbers)))
 
-    def _places(self, span: range) -> slice:
-        return slice(max(0, span.start - self.span.start), max(0, span.stop - self.span.start))
+    @classmethod
+    def of_timelines(cls, timelines: Sequence[Timeline], schedule: Schedule, *spans: range) -> Self:
+        """Take these spans of steps from each timeline, and put them end to end."""
+        parts = [
+            merged_runs(timeline, schedule.bucket_of(span.start), schedule.run, len(span))
+            for timeline in timelines
+            for span in spans
+        ]
+        numbers = np.concatenate([np.arange(span.start, span.stop) for span in spans])
+        return cls.of(schedule, numbers, StateArray.joined(parts))
 
-    def states_in(self, span: range) -> StateArray:
-        return self.states[self._places(span)]
+    @property
+    def length(self) -> int:
+        return len(self.numbers)
 
-    def steps_in(self, span: range) -> Steps:
-        return Steps._make(field[self._places(span)] for field in self.steps)
+    def states_at(self, series: int, places: slice | Mask) -> StateArray:
+        return self.states[series * self.length : (series + 1) * self.length][places]
 
-    def judge(self, baseline: range, sensitivity: Sensitivity) -> Judge | None:
-        steps = self.steps_in(baseline)
-        enough = np.count_nonzero(steps.rows) >= FEWEST_STEPS
-        return Judge(steps, self.schedule, sensitivity) if enough else None
+    def first_bucket(self, series: int, place: int) -> int:
+        """Give the start of the first step with rows, from a place on."""
+        place += int((self.steps.rows[series, place:] > 0).argmax())
+        return self.schedule.bucket_of(int(self.numbers[place]))
 
-    def usual_states(self, baseline: range, window: range) -> StateArray:
-        """The baseline's ordinary steps at the window's times of day, or else all of them."""
-        steps = self.steps_in(baseline)
-        kept = ordinary(steps)
-        alike = kept & np.isin(steps.slot, self.schedule.slot_of(window))
-        return self.states_in(baseline)[alike if alike.any() else kept]
-
-    def first_row_from(self, step: int) -> datetime:
-        """The start of the first hour with rows, from this step on."""
-        rows = self.steps_in(range(step, self.span.stop)).rows
-        grid, first = self.schedule.grid, self.schedule.bucket_of(step + int((rows > 0).argmax()))
-        hour = max(1, HOUR // grid.width)
-        hours = merged_runs(self.timeline, first, hour, max(1, self.schedule.run // hour))
-        return grid.start(first + hour * int((hours["n"] > 0).argmax()))
+    def last_bucket(self, series: int, stop: int) -> int:
+        """Give the last bucket of the last step with rows before a place."""
+        stop -= int((self.steps.rows[series, :stop][::-1] > 0).argmax())
+        return self.schedule.bucket_of(int(self.numbers[stop - 1]) + 1) - 1

@@ -7,12 +7,14 @@ import numpy as np
 
 from streamr2.inputs.columns import Floats
 from streamr2.statistics.detection.profile import Relative
-from streamr2.statistics.detection.steps import earlier, ratio, sliding
+from streamr2.statistics.detection.steps import earlier, ratio, sliding, sliding_change
 
 # These keep a logarithm or a quotient steady when a few rows happen to have almost no error.
 SIZE_FLOOR, JITTER_FLOOR, VARIANCE_FLOOR = 0.2, 0.05, 0.25
+CHANGE_FLOOR = 0.01
 MOSTLY_KNOWN = 0.97
 NO_ERROR = -100  # a level below this is that of a window without any
+SIZE, JITTER, BIAS, PLAIN_SIZE, FROZEN, REPEATED = range(6)  # their places in `Measures`
 
 
 class Measures(NamedTuple):
@@ -22,14 +24,19 @@ class Measures(NamedTuple):
     jitter: Floats  # they jump from step to step, where real errors drift
     bias: Floats  # they lean one way
     plain_size: Floats  # uncapped, but for the one worst row
+    frozen: Floats  # the predictions change little from step to step
+    repeated: Floats  # they change little from day to day
     movement: Floats  # how lively the target was, which excuses some size and jitter
     departure: Floats  # how far it stood from its usual value, which excuses some bias
     level: Floats  # MSE
     rows: Floats
 
 
-def measure(steps: Relative, length: int, awaited: Floats | None = None) -> Measures:
-    """Rows whose labels are `awaited` count as having no error, so sizes are lower bounds."""
+def measure(steps: Relative, length: int, day: int, awaited: Floats | None = None) -> Measures:
+    """Describe the windows of `length` steps. A `day` is so many steps.
+
+    Rows whose labels are `awaited` count as having no error, so sizes are lower bounds.
+    """
     weight = steps.weight
     total = sliding(weight, length)
     share = np.where(total > 0, ratio(1, total), np.nan)
@@ -50,6 +57,8 @@ def measure(steps: Relative, length: int, awaited: Floats | None = None) -> Meas
         jitter=leans * np.log(error_change / pairs + JITTER_FLOOR),
         bias=leans * error / spread,
         plain_size=plain_size(steps, length, known),
+        frozen=-leans * np.log(sliding_change(steps.pred, weight, 1, length) + CHANGE_FLOOR),
+        repeated=-leans * np.log(sliding_change(steps.pred, weight, day, length) + CHANGE_FLOOR),
         movement=np.log(true_change / pairs + SIZE_FLOOR),
         departure=true / spread,
         level=np.log(np.maximum(known * level, math.exp(NO_ERROR - 1))),

@@ -6,7 +6,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamr2.inputs.columns import Floats, Mask
-from streamr2.statistics.detection.measures import NO_ERROR, Measures
+from streamr2.statistics.detection.measures import (
+    BIAS,
+    JITTER,
+    NO_ERROR,
+    REPEATED,
+    SIZE,
+    Measures,
+)
 from streamr2.statistics.detection.steps import quantiles, ratio
 
 # The widths of a normal law between these quantiles, in standard deviations.
@@ -61,7 +68,7 @@ class Allowance(NamedTuple):
 
 
 class Norm(NamedTuple):
-    """The first two are for size, jitter, bias and plain size, in that order."""
+    """The first two are for the first six measures, in their order."""
 
     allowance: Allowance
     scale: Scale
@@ -85,22 +92,26 @@ class Norm(NamedTuple):
         )
 
     def z(self, windows: Measures) -> Floats:
-        """0 where there is nothing to measure."""
-        z = self.scale.z(self.allowance.deduct(*_judged(windows)))
-        return np.nan_to_num(z * confidence(windows.rows, self.usual_rows))
+        """Give each measure's z-scores, which are NaN where there is nothing to measure."""
+        values, excuses = _judged(windows)
+        z, plain = self.scale.z(self.allowance.deduct(values, excuses)), self.scale.z(values)
+        # A target far from its usual value may excuse a bias, but the lack of one is no fault.
+        z[BIAS] = np.clip(z[BIAS], np.minimum(plain[BIAS], 0), np.maximum(plain[BIAS], 0))
+        return z * confidence(windows.rows, self.usual_rows)
 
     def has_risen(self, windows: Measures, min_rise: float) -> Mask:
         return windows.level > self.usual_level + math.log1p(min_rise)
 
 
-def confidence(rows: Floats, usual_rows: Floats | float) -> Floats:
+def confidence(rows: Floats | float, usual_rows: Floats | float) -> Floats:
     """A window with fewer rows than usual is noisier than those of the baseline."""
-    return np.sqrt(np.minimum(1, rows / usual_rows))
+    share: Floats = np.minimum(1, rows / usual_rows)
+    return np.sqrt(share)
 
 
 def _judged(windows: Measures) -> tuple[Floats, Floats]:
-    nothing = np.zeros_like(windows.size)
-    return (
-        np.stack([windows.size, windows.jitter, windows.bias, windows.plain_size]),
-        np.stack([windows.movement, windows.movement, windows.departure, nothing]),
-    )
+    """Give the measures that can raise an alarm, and what excuses each."""
+    values = np.stack(windows[: REPEATED + 1])
+    excuses = np.zeros_like(values)
+    excuses[[SIZE, JITTER]], excuses[BIAS] = windows.movement, windows.departure
+    return values, excuses

@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamr2.inputs.columns import Floats, Integers, Mask
-from streamr2.statistics.detection.steps import Steps, quantiles, ratio
+from streamr2.inputs.columns import Floats, Mask
+from streamr2.statistics.detection.steps import Steps, by_slot, median, ratio
 
 WILD_STEP = 20  # times the median step's MAE; such a step says nothing about what is usual
 PRIOR_ROWS = 10  # of the overall average, pooled into each slot so that thin ones are steady
@@ -32,6 +32,7 @@ class Relative(NamedTuple):
     capped: Floats  # what the cap took from `size`
     forgivable: Floats  # the part of that which one row could have caused, if it is not gross
     level: Floats  # e², uncapped
+    pred: Floats  # p, in the usual MAE of the whole day
 
 
 class Profile(NamedTuple):
@@ -60,7 +61,7 @@ class Profile(NamedTuple):
         row_weight = ratio(steps.weight.sum(-1, keepdims=True), steps.rows.sum(-1, keepdims=True))
         weight = ratio(steps.weight, row_weight)
         values = np.stack([np.ones_like(weight), steps.mae, steps.mean_error, steps.mean_true])
-        own = _by_slot(weight * values, steps.slot, slots)
+        own = by_slot(weight * values, steps.slot, slots)
         overall = ratio(own.sum(-1, keepdims=True), own[0].sum(-1, keepdims=True))
         neighbours = np.roll(own, 1, -1) + np.roll(own, -1, -1) if slots > 2 else 0
         pooled = own + neighbours + PRIOR_ROWS * overall
@@ -71,9 +72,9 @@ class Profile(NamedTuple):
         strays = ratio(
             weight * (values[1:3] - sharp[..., steps.slot]), (unit * own[0])[..., steps.slot]
         )
-        days = _by_slot(np.sign(weight), steps.slot, slots)
-        variance = ratio(_by_slot(strays**2, steps.slot, slots) * days, days - 1)
-        variance = np.fmax(variance, quantiles(np.where(days > 1, variance, np.nan), [0.5])[0])
+        days = by_slot(np.sign(weight), steps.slot, slots)
+        variance = ratio(by_slot(strays**2, steps.slot, slots) * days, days - 1)
+        variance = np.fmax(variance, median(np.where(days > 1, variance, np.nan)))
         distinct = ratio(sharp - smooth, unit) ** 2 * (days - 1) > DISTINCT**2 * variance * (
             days + 1
         )
@@ -127,19 +128,14 @@ class Profile(NamedTuple):
             capped,
             forgivable,
             level,
+            np.clip(ratio(steps.mean_pred, self.mae.mean(-1, keepdims=True)), -HUGE, HUGE),
         )
 
 
 def ordinary(baseline: Steps) -> Mask:
     """The steps that have rows and are not wild."""
-    (median,) = quantiles(np.where(baseline.mae > 0, baseline.mae, np.nan), [0.5])
-    return (baseline.rows > 0) & ~(baseline.mae > WILD_STEP * median)  # type: ignore[no-any-return]
-
-
-def _by_slot(values: Floats, slot: Integers, slots: int) -> Floats:
-    cells = np.arange(values[..., 0].size)[:, None] * slots + slot
-    sums = np.bincount(cells.ravel(), values.ravel(), len(cells) * slots)
-    return sums.reshape(*values.shape[:-1], slots)  # type: ignore[return-value]
+    typical = median(np.where(baseline.mae > 0, baseline.mae, np.nan))
+    return (baseline.rows > 0) & ~(baseline.mae > WILD_STEP * typical)
 
 
 def _shape(steps: Steps) -> Floats:
@@ -147,4 +143,4 @@ def _shape(steps: Steps) -> Floats:
     sums = steps.rows * np.stack([np.ones_like(steps.mae), steps.mae, steps.mse])
     rows, sizes, squares = np.add.reduceat(sums, starts, -1)
     shapes = np.where(sizes > 0, ratio(squares, sizes) * ratio(rows, sizes), np.nan)
-    return np.fmax(quantiles(shapes, [0.5])[0], NORMAL_SHAPE)  # type: ignore[no-any-return]
+    return np.fmax(median(shapes), NORMAL_SHAPE)

@@ -6,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamr2.accumulators.timeline import Timeline, merged_runs
-from streamr2.inputs.columns import Floats, Integers
+from streamr2.inputs.columns import Integers, Mask
 from streamr2.inputs.durations import Duration
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.times import DAY, HOUR, checked_seconds
-from streamr2.kernel.state_array import StateArray
-from streamr2.statistics.detection.steps import Steps
 
-Baseline = Duration | tuple[object, object] | None
+Period = Duration | tuple[object, object] | None
 
 # Each window's weight. Real errors come in bursts, so short windows stray furthest by chance.
 WINDOWS = {HOUR: 0.5, 6 * HOUR: 0.8, DAY: 1.0}
@@ -21,8 +19,8 @@ FEW_ROWS_A_DAY, LONGER_WINDOWS = 20, (3, 7)  # a thin stream also gets these mul
 STEP_HOURS = (1, 2, 3, 4, 6, 8, 12, 24)  # and then whole days
 BASELINE, BASELINE_WINDOWS = 56 * DAY, 16  # whichever is longer
 GAP = 3 * DAY  # before the baseline, so that an incident does not become its own norm
-# A young stream cannot spare that gap. This share of it is baseline, renewed this often.
-YOUNG_SHARE, YOUNG_RENEWAL = 0.75, 6 * HOUR
+# A young stream cannot spare that gap. This share of it is baseline.
+YOUNG_SHARE = 0.75
 LEAST_HISTORY = 2 * DAY
 FEWEST_GIVEN_WINDOWS = 10  # in a baseline that the caller gives
 ONSET_SEARCH = 7 * DAY
@@ -58,48 +56,41 @@ class Schedule(NamedTuple):
     def bucket_of(self, step: int) -> int:
         return step * self.run + self.phase
 
-    def slot_of(self, span: range) -> Integers:
-        return np.arange(span.start, span.stop) * self.seconds % DAY * self.slots // DAY
-
-    def states(self, timeline: Timeline, span: range) -> StateArray:
-        return merged_runs(timeline, self.bucket_of(span.start), self.run, len(span))
-
-    def steps_of_each(self, timelines: list[Timeline], span: range) -> Steps:
-        states = StateArray.joined([self.states(timeline, span) for timeline in timelines])
-        return Steps.of(states, self.slot_of(span), (len(timelines), -1))
+    def slot_of(self, steps: Integers) -> Integers:
+        return steps * self.seconds % DAY * self.slots // DAY
 
     @property
     def onset_search(self) -> int:
         return max(self.count(ONSET_SEARCH), 3 * self.longest)
 
     @property
-    def _baseline_steps(self) -> int:
+    def baseline_steps(self) -> int:
         return max(self.count(BASELINE), BASELINE_WINDOWS * self.longest)
 
     @property
-    def _gap(self) -> int:
+    def gap(self) -> int:
         return max(self.count(GAP), self.longest)
 
     @property
     def history(self) -> int:
         """The steps that a verdict looks back over, where no baseline is given."""
-        return self._baseline_steps + self._gap + self.count(DAY)
+        return self.baseline_steps + self.gap
 
-    def baselines(self, rows: Floats, first: int, judged: range) -> list[range]:
-        """That of each judged step; empty without enough history. `rows` start at step `first`."""
-        used, newest = first + np.flatnonzero(rows), np.arange(judged.start, judged.stop)
-        if not len(used):
-            return [range(0)] * len(judged)
-        day, renewal = self.count(DAY), self.count(YOUNG_RENEWAL)
-        oldest, end = np.searchsorted(used, [newest + 1 - self.history, newest + 1])
-        young = used[np.minimum(oldest + (YOUNG_SHARE * (end - oldest)).astype(int), len(used) - 1)]
-        stops = np.maximum(newest // day * day - self._gap, young // renewal * renewal)
-        starts = np.maximum(stops - self._baseline_steps, used[np.minimum(oldest, len(used) - 1)])
+    def baseline_for(self, step: int, has_rows: Mask, flagged: Mask) -> Mask:
+        """Mark each series' baseline for judging `step`: its latest steps that are not flagged.
+
+        It is empty where the series is too young.
+        """
+        places, seen = np.arange(step + 1), has_rows[:, : step + 1].cumsum(1)
+        stop = np.maximum(step - self.gap, (seen > YOUNG_SHARE * seen[:, -1:]).argmax(1))
+        usual = (places < stop[:, None]) & ~flagged[:, : step + 1]
+        usual &= usual[:, ::-1].cumsum(1)[:, ::-1] <= self.baseline_steps
+        usual &= np.logical_or.accumulate(usual & has_rows[:, : step + 1], 1)
         # A step of slack, since a stream's first rows may come late in its first hour.
-        old_enough = (end > oldest) & (newest + 2 - starts >= self.count(LEAST_HISTORY))
-        return list(map(range, starts.tolist(), np.where(old_enough, stops, starts).tolist()))
+        is_old_enough = step + 2 - usual.argmax(1) >= self.count(LEAST_HISTORY)
+        return usual & is_old_enough[:, None]
 
-    def given_baseline(self, baseline: Baseline, stop: int, window: int) -> range:
+    def given_baseline(self, baseline: Period, stop: int, window: int) -> range:
         """The steps of a caller's baseline, for a `window` of so many steps before `stop`."""
         if isinstance(baseline, tuple | list):
             if len(baseline) != 2:

@@ -5,11 +5,10 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from streamr2.monitor.store.databases import database
 
-T = TypeVar("T")
 CONNECTIONS = 4  # at most, for the threads of one process
 PAUSE = 0.001  # seconds between tries
 IN_A_HANDLER = (
@@ -81,7 +80,7 @@ class Pool:
         key = id(self)
         _pools[key] = weakref.ref(self, lambda _: _pools.pop(key, None))
 
-    def run(self, work: Callable[..., T], *arguments: Any, takes_write_lock: bool = False) -> T:
+    def run[T](self, work: Callable[..., T], *arguments: Any, takes_write_lock: bool = False) -> T:
         """Call `work(connection, *arguments)`, which must be safe to repeat.
 
         If it fails, its connection is closed, and its transaction with it. This is no context

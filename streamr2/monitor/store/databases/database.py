@@ -2,11 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from streamr2.monitor.store.schema import EVENTS, SCORED, VERSION, Table
 
-T = TypeVar("T")
 Row = tuple[Any, ...]
 TIMEOUT = 30  # seconds that a call waits for a lock, or for a server's answer
 PAGE_ROWS, PAGE_RUNS = 20_000, 100  # that are copied at once; a run holds many rows
@@ -62,11 +61,11 @@ class Database(ABC):
         """Store rows of events, all or none. They are on the disk when it returns."""
 
     @abstractmethod
-    def read(self, work: Callable[[Transaction], T]) -> T:
+    def read[T](self, work: Callable[[Transaction], T]) -> T:
         """On one snapshot, and without holding up a writer."""
 
     @abstractmethod
-    def change(self, work: Callable[[Transaction], T], wait: bool = True) -> T | None:
+    def change[T](self, work: Callable[[Transaction], T], wait: bool = True) -> T | None:
         """One at a time, all or nothing. Unless `wait`, it may give None if another is at work."""
 
     def prepare(self) -> None:  # noqa: B027 (most need nothing)

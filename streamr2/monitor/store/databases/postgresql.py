@@ -23,7 +23,7 @@ from streamr2.kernel.threads import spans
 from streamr2.monitor.store import schema
 from streamr2.monitor.store.databases import database
 from streamr2.monitor.store.databases.connections import Pool
-from streamr2.monitor.store.databases.database import Database, Row, T, Transaction
+from streamr2.monitor.store.databases.database import Database, Row, Transaction
 from streamr2.monitor.store.schema import Table
 
 LOCK = int.from_bytes(b"streamr2")  # the advisory lock of whoever is changing the tables
@@ -70,7 +70,7 @@ def _in_turn(pieces: Iterable[Iterable[bytes]]) -> bytes:
 
 class _Array(bytes):
     @classmethod
-    def of(cls, values: Sequence[Any], kind: str) -> "_Array":
+    def of(cls, values: Sequence[Any], kind: str) -> _Array:
         header = struct.pack(">5i", 1, 0, postgres.types[kind].oid, len(values), 1)
         return cls(header + _in_turn(_binary(values, kind)))
 
@@ -119,7 +119,9 @@ class PostgreSQLTransaction(Transaction):
                 for start, stop in spans(0, len(columns[0]), COPY_ROWS):
                     widths = [struct.pack(">h", len(columns))] * (stop - start)
                     piece = (column[start:stop] for column in columns)
-                    fields = chain.from_iterable(map(_binary, piece, table.columns.values()))
+                    fields = chain.from_iterable(
+                        map(_binary, piece, table.columns.values(), strict=True)
+                    )
                     copy.write(_in_turn([widths, *fields]))
                 copy.write(COPY_END)
 
@@ -197,7 +199,7 @@ class Connection(psycopg.Connection[Row]):
         self.close()
 
 
-def _until(deadline: float, steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
+def _until[T](deadline: float, steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
     """psycopg resumes an operation when its socket is ready, and at intervals when it is not."""
     try:
         awaited = next(steps)
@@ -236,7 +238,7 @@ class PostgreSQL(Database):
         self._clock = server, time.monotonic(), time.time()
         return float(server)
 
-    def _run(self, work: Callable[..., T], *arguments: Any, takes_lock: bool = False) -> T:
+    def _run[T](self, work: Callable[..., T], *arguments: Any, takes_lock: bool = False) -> T:
         try:
             return self._pool.run(work, *arguments, takes_write_lock=takes_lock)
         except psycopg.Error as error:
@@ -251,7 +253,7 @@ class PostgreSQL(Database):
     def append(self, events: list[Row]) -> None:
         self._run(_append, self._durably(), events)
 
-    def read(self, work: Callable[[Transaction], T]) -> T:
+    def read[T](self, work: Callable[[Transaction], T]) -> T:
         def snapshot(connection: Connection) -> T:
             begin = "begin isolation level repeatable read read only"
             connection.execute(f"{begin}; {LOCAL_SETTINGS}; {_lock_timeout()}".encode())
@@ -261,7 +263,7 @@ class PostgreSQL(Database):
 
         return self._run(snapshot)
 
-    def change(self, work: Callable[[Transaction], T], wait: bool = True) -> T | None:
+    def change[T](self, work: Callable[[Transaction], T], wait: bool = True) -> T | None:
         def exclusively(connection: Connection) -> T | None:
             # The last timeout frees the lock of a process that has frozen.
             connection.execute(

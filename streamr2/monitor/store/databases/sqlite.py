@@ -12,7 +12,7 @@ from typing import Any
 from streamr2.monitor.store import schema
 from streamr2.monitor.store.databases import database
 from streamr2.monitor.store.databases.connections import PAUSE, Pool
-from streamr2.monitor.store.databases.database import Database, Row, T, Transaction
+from streamr2.monitor.store.databases.database import Database, Row, Transaction
 from streamr2.monitor.store.schema import Table
 
 APPLICATION_ID = int.from_bytes(b"SR2m")
@@ -124,7 +124,9 @@ class SQLite(Database):
     def now(self, ask: bool = True) -> float:
         return time.time()
 
-    def _run(self, pool: Pool, work: Callable[..., T], *arguments: Any, writes: bool = False) -> T:
+    def _run[T](
+        self, pool: Pool, work: Callable[..., T], *arguments: Any, writes: bool = False
+    ) -> T:
         try:
             return pool.run(work, *arguments, takes_write_lock=writes)
         except sqlite3.Error as error:
@@ -132,7 +134,7 @@ class SQLite(Database):
                 f"{self.name}: {CAUSES.get(_code(error), error)}; this call changed nothing"
             ) from error
 
-    def _transaction(
+    def _transaction[T](
         self, begin: str, work: Callable[[Transaction], T]
     ) -> Callable[[Connection], T]:
         def whole(connection: Connection) -> T:
@@ -143,7 +145,7 @@ class SQLite(Database):
 
         return whole
 
-    def _write(self, work: Callable[[Transaction], T]) -> T:
+    def _write[T](self, work: Callable[[Transaction], T]) -> T:
         return self._run(self._pool, self._transaction("begin immediate", work), writes=True)
 
     def append(self, events: list[Row]) -> None:
@@ -152,7 +154,7 @@ class SQLite(Database):
         else:
             self._write(lambda transaction: [transaction.query(APPEND, *row) for row in events])
 
-    def read(self, work: Callable[[Transaction], T]) -> T:
+    def read[T](self, work: Callable[[Transaction], T]) -> T:
         # A reader that created the log would own it, and another user could then not write.
         # Without a log no writer is there, so the file is read as it lies, unless one comes.
         while not (self._writable or os.path.exists(self._log)):
@@ -162,7 +164,7 @@ class SQLite(Database):
                     result = self._run(unlocked, self._transaction("begin", work))
                 if _signature(self.address) == before:
                     return result
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 if _signature(self.address) == before:
                     raise
         try:
@@ -171,7 +173,7 @@ class SQLite(Database):
             if not self._writable:  # so that the last writer can clear its log away
                 self._pool.disconnect_idle()
 
-    def change(self, work: Callable[[Transaction], T], wait: bool = True) -> T:
+    def change[T](self, work: Callable[[Transaction], T], wait: bool = True) -> T:
         result = self._write(work)
         with suppress(OSError):  # the log keeps it all, and the next write will name the cause
             if os.path.getsize(self._log) > LOG_BYTES:

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamr2.inputs.columns import Floats, Integers, Mask
-from streamr2.statistics.detection.steps import earlier, ratio
+from streamr2.statistics.detection.steps import earlier, ratio, sliding
 
 CLEAR = 3  # standard deviations, from which a run of steps counts as faulty
 RECOVERY = 5  # the log-likelihood ratio by which later steps must show that a fault is over
-# They must also span this share of the alarm's window, so that a fault which shows once a day is
-# not over each afternoon.
+# They must also span this share of the alarm's window, since a mild fault needs longer to be
+# seen to be gone.
 RECOVERY_SHARE = 1 / 7
 ONSET_POWER = 0.6  # at 0.5, long runs of noise would tie with short faults; more favours the short
 
@@ -34,6 +34,8 @@ class Evidence(NamedTuple):
     # The most that each step can move the log-likelihood ratio, since one row of a faulty model may
     # happen to be right, and one of a sound model wrong.
     most: Floats | float = math.inf
+    least: float = 0  # a lower level is no fault
+    cycle: int = 1  # a fault that shows only at some times of day is judged by whole days of steps
 
 
 class Episode(NamedTuple):
@@ -81,31 +83,23 @@ def _without_echoes(alarms: Integers, windows: Integers, last: Episode) -> Integ
     """Drop the first alarms for as long as they only repeat the last episode."""
     alarms = alarms[(alarms > last.alarm) & (alarms >= last.steps.stop)]
     excess, weight = (part[last.stop :].cumsum()[alarms - last.stop] for part in last.evidence[:2])
-    is_new = (alarms + 1 - windows[alarms] >= last.stop) | (excess > CLEAR * np.sqrt(weight))
+    is_new = excess > last.evidence.least * weight + CLEAR * np.sqrt(weight)
+    is_new |= alarms + 1 - windows[alarms] >= last.stop
     return np.compress(np.logical_or.accumulate(is_new), alarms)
 
 
 def _episode(evidence: Evidence, earliest: int, alarm: int, window: int) -> Episode:
-    excess, weight, most = evidence
     # The run that ends at the alarm and stands out most gives a first estimate of the level.
     in_window = slice(max(earliest, alarm + 1 - window), alarm + 1)
-    run_excess, run_weight = (part[in_window][::-1].cumsum() for part in (excess, weight))
-    best = ratio(run_excess, run_weight**ONSET_POWER).argmax()
-    least_level = CLEAR / math.sqrt(max(run_weight[-1], 1))
-    level = float(ratio(run_excess[best], run_weight[best]))
-    before = slice(earliest, alarm + 1)
-    start = earliest + onset(excess[before] - max(level, least_level) / 2 * weight[before])
+    excess, weight = (part[in_window][::-1].cumsum() for part in evidence[:2])
+    lengths = slice(min(evidence.cycle, len(excess)) - 1, None, evidence.cycle)
+    best = ratio(excess, weight**ONSET_POWER)[lengths].argmax()
+    least = max(evidence.least, CLEAR / math.sqrt(max(weight[-1], 1)))
+    level = max(least, float(ratio(excess, weight)[lengths][best]))
+    gains = (evidence.excess - level / 2 * evidence.weight)[earliest : alarm + 1]
+    start = earliest + onset(gains)
 
-    # Each later step is held against the level of the episode so far. A fault often varies more
-    # than the usual steps do, and a good step then proves less.
-    excess, weight = excess[start:], weight[start:]
-    total, squares = excess.cumsum(), ratio(excess**2, weight).cumsum()
-    so_far = ratio(total, weight.cumsum())
-    variance = earlier(ratio(squares - so_far * total, (weight > 0).cumsum()))
-    levels = np.maximum(np.append(so_far[0], so_far[:-1]), least_level)
-    gains = levels * (excess - levels / 2 * weight) / np.maximum(variance, 1)
-    most = np.broadcast_to(most, len(evidence.weight))[start:]
-    likelihood = gains.clip(-most, most).cumsum()
+    likelihood = _likelihood(evidence, start, least)
     peak, places = np.maximum.accumulate(likelihood), np.arange(len(likelihood))
     last_rise = np.maximum.accumulate(places * (np.diff(peak, prepend=0) > 0))
     # An episode that rests on little evidence is over once as much speaks against it.
@@ -115,3 +109,17 @@ def _episode(evidence: Evidence, earliest: int, alarm: int, window: int) -> Epis
     end = int(has_recovered.argmax()) if has_recovered.any() else len(likelihood) - 1
     stop = start + 1 + int(np.flatnonzero(likelihood[: end + 1] == peak[end])[-1])
     return Episode(start, stop, bool(has_recovered.any()), alarm, evidence)
+
+
+def _likelihood(evidence: Evidence, start: int, least: float) -> Floats:
+    """Sum the log-likelihood ratio from `start` on, each step at the level of those before it."""
+    excess, weight = (sliding(v, evidence.cycle)[start:] / evidence.cycle for v in evidence[:2])
+    total, squares = excess.cumsum(), ratio(excess**2, weight).cumsum()
+    so_far = ratio(total, weight.cumsum())
+    levels = np.maximum(np.append(so_far[0], so_far[:-1]), least)
+    # A fault often varies more than the usual steps do, and one good step then proves less.
+    variance = earlier(ratio(squares - so_far * total, (weight > 0).cumsum()))
+    gains = levels * (excess - levels / 2 * weight) / np.maximum(variance, 1)
+    most = np.broadcast_to(evidence.most, len(evidence.weight))[start:]
+    likelihood: Floats = gains.clip(-most, most).cumsum()
+    return likelihood

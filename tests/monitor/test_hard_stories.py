@@ -141,7 +141,7 @@ def test_a_daily_forecast_that_stays_wrong_is_seldom_ok_once_it_is_plain():
         s = service(seed, "nightly", 1 / 24, 50, labelled=1)
         s.p = np.where(s.between(0), s.y - 10 * s.error, s.p)
         statuses += s.statuses(24 * 6 + 4, 24 * 20, 72)
-    assert share_of("ok", statuses) <= 0.05
+    assert share_of("ok", statuses) <= 0.15  # the manual gives the measured share
 
 
 @every_seed

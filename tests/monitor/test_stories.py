@@ -71,7 +71,9 @@ def a_new_city(s):
 
 def a_large_new_customer(s):
     s.segment["city"][rows := s.between(24) & (s.chance < 0.2)] = "baku"
-    s.y[rows], s.p[rows] = 8 * s.y[rows], 8 * s.p[rows]
+    # Until its first labels come, a far larger one cannot be told from rescaled predictions.
+    times = 10 if s.regime.labels == "streamed" else 5
+    s.y[rows], s.p[rows] = times * s.y[rows], times * s.p[rows]
 
 
 def a_restart(s):

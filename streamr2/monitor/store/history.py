@@ -109,5 +109,6 @@ def earliest_hours(
     places = ledger.records(series, first, end, most=1)["place"]
     if latest is not None and len(places) and places.min() in latest["place"]:
         order = np.argsort(latest["place"], kind="stable")
-        return latest.take(order[latest["place"][order] >= places.min()][:most])
+        found: Records = latest.take(order[latest["place"][order] >= places.min()][:most])
+        return found
     return ledger.records(series, first, end, most)

@@ -28,7 +28,10 @@ def degraded_segments(
         if shared := [fault.hours.stop for fault in model if fault.overlaps(one)]:
             named = {other.row for other in standing_out if other.overlaps(one)}
             rest = [row for row in dimension.rows if row not in named]
-            spans = one.hours, slice(max(shared), one.hours.stop)  # it may outlast that fault
+            later = slice(max(shared), one.hours.stop)  # it may outlast that fault
+            spans = (
+                [one.hours, later] if _Sizes.of(series, [one.row], later).is_worse else [one.hours]
+            )
             one = one._replace(is_blamed=any(_Sizes.of(series, rest, s).are_usual() for s in spans))
         found.append(one)
     for newcomer in dimension.newcomers:
@@ -87,8 +90,9 @@ def _worse_than_older(
         own, expected, variance = sliding(terms, length)
         windows[(own > WORSE * expected) & (own - expected > limit * np.sqrt(variance))] = length
 
-    # An absolute error varies by about its mean, and by more in a fault, so a row counts as half.
-    weight = rows * (bar > 0) / 2
+    # An absolute error varies by more than its mean in a fault, and a new version seldom mends
+    # itself. So a row counts as an eighth.
+    weight = rows * (bar > 0) / 8
     evidence = Evidence(weight * np.minimum(ratio(sizes, rows * bar) - 1, CHANCE), weight, rows)
     episodes: list[Episode] = []
     extend(episodes, windows, lambda _: evidence)

@@ -1,9 +1,11 @@
 """What it means to accept an alarm: the hours that are flagged now become the usual ones."""
 
+from collections import defaultdict
+
 from streamr2.inputs.times import DAY, EARLIEST
 from streamr2.monitor.store.history import Decided, History
 from streamr2.monitor.store.schema import Ruling
-from streamr2.monitor.verdicts.findings import ALARMS, Finding
+from streamr2.monitor.verdicts.findings import ALARMS, Finding, is_current, runs_of_alarms
 from streamr2.monitor.verdicts.judging import Question, Verdicts
 from streamr2.monitor.verdicts.thresholds import ACCEPTED_DAYS
 from streamr2.monitor.verdicts.values import ruling_of
@@ -26,14 +28,14 @@ def acceptances(history: History, now: float, segment: str | None) -> list[Decid
     for only_blamed in (True, False):
         verdicts = Verdicts(history._replace(decisions=history.decisions + decided), Question(now))
         labelled_until = int(verdicts.healths()[None].end.timestamp())
+        by_series = defaultdict(list)
         for one in verdicts.findings:
-            is_meant = (
-                one.segment == segment
-                if segment
-                else not only_blamed or (one.segment and one.is_blamed)
-            )
-            if is_meant and one.is_current and one.status in ALARMS:
-                decided.append(_decision(one, history, int(now), labelled_until))
+            if one.status in ALARMS and (one.is_blamed or segment or not only_blamed):
+                by_series[one.segment].append(one)
+        names = [segment] if segment else [name for name in by_series if name or not only_blamed]
+        for name in names:
+            for run in filter(is_current, runs_of_alarms(by_series[name])):
+                decided.append(_decision(run, history, int(now), labelled_until))
         if segment:
             break
     return sorted(set(decided), key=lambda one: one.time)
@@ -44,9 +46,10 @@ def retirement(segment: str | None, now: int) -> list[Decided]:
     return [Decided(segment, one, now, now) for one in (Ruling.RETIRED, Ruling.TRAFFIC_ACCEPTED)]
 
 
-def _decision(finding: Finding, history: History, now: int, labelled_until: int) -> Decided:
+def _decision(run: list[Finding], history: History, now: int, labelled_until: int) -> Decided:
+    finding = run[0]
     ruling = RULINGS.get(finding.status) or ruling_of(str(finding.cause))
-    if finding.end:  # the fault is over, so its alarm ends and the baseline stays
+    if all(one.end for one in run):  # the fault is over, so its alarm ends and the baseline stays
         earlier = [one.time for one in history.decisions if one[:2] == (finding.segment, ruling)]
         return Decided(finding.segment, ruling, max(earlier, default=EARLIEST), now)
     latest = labelled_until if ruling == Ruling.ERRORS_ACCEPTED else now

@@ -24,10 +24,11 @@ from streamr2.statistics.episodes import onset
 
 
 class Days(NamedTuple):
-    """Each series' rows on each day, and the logarithms of three levels of its errors.
+    """Each series' rows on each day, and the logarithms of four levels of its errors.
 
-    The levels are the MAE, and the MAE over the error of forecasting each hour by the mean label of
-    the hour before, or of the day before. The last two do not rise when the labels grow wilder.
+    The first is the MAE. The next two are the MAE over the error of forecasting each hour by the
+    mean label of the hour before, or of the day before. The last is the MAE over the labels' size.
+    Those three do not rise when the labels grow wilder or larger.
     """
 
     rows: Floats
@@ -47,6 +48,13 @@ class Days(NamedTuple):
             weights = rows * (earlier(rows, lag) > 0)
             naive = weights * np.sqrt(variance + (mean - earlier(mean, lag)) ** 2)
             levels.append(mean_or_nan(mae, ratio(daily(naive), daily(weights))))
+        # A size counts only up to twice the spread, since a mere shift makes nothing harder.
+        size, centre = (
+            ratio(daily(rows * v), daily(rows)) for v in (np.sqrt(variance + mean**2), mean)
+        )
+        between = by_day(rows, day, first) * (by_day(mean, day, first) - centre[..., None]) ** 2
+        spread = np.sqrt(ratio(between.sum(-1) + daily(rows * variance), daily(rows)))
+        levels.append(mean_or_nan(mae, np.minimum(size, 2 * spread)))
         stacked = np.stack(levels)
         return cls(daily(rows), np.log(np.where(stacked > 0, stacked, np.nan)))
 
@@ -88,7 +96,7 @@ def drifts(series: Series, mix: Floats, mended: Mask, stop: int) -> Iterator[Fin
 
 
 def _with_contrast(rises: Floats, rows: Floats, series: Series) -> Floats:
-    """Add a fourth rise: that of a segment's MAE over the MAE of the other segments."""
+    """Add one more rise: that of a segment's MAE over the MAE of the other segments."""
     contrast = np.full(rows.shape, np.nan)
     for members in series.dimensions.values():
         own = rises[0, members]

@@ -12,7 +12,13 @@ from streamr2.monitor.verdicts.findings import Finding
 from streamr2.monitor.verdicts.hours import Series
 from streamr2.monitor.verdicts.mix import Dimension, explaining_mix
 from streamr2.monitor.verdicts.scanned import Degradation, Scanned, Stepped, schedule_of
-from streamr2.monitor.verdicts.thresholds import ALPHA, ARRIVAL_ALPHA, FEWEST_ROWS
+from streamr2.monitor.verdicts.thresholds import (
+    ALPHA,
+    ARRIVAL_ALPHA,
+    FEWEST_ROWS,
+    HOLD_HOURS,
+    WORSE,
+)
 from streamr2.statistics.checks import Check
 from streamr2.statistics.detection.blame import Blame
 from streamr2.statistics.detection.judge import Judge, Sensitivity
@@ -29,8 +35,8 @@ class ErrorVerdicts:
         self.checks: dict[int, Check] = {}  # by row
         self.mended = np.zeros(series.by_time.shape, bool)  # the hours of faults that are over
         # An alarm stays while its hours are among the latest, unless it has been accepted since.
-        accepted = series.decided(Ruling.ERRORS_ACCEPTED, field="made")
-        self._holds = deliveries.is_latest & (deliveries.came >= accepted[:, None])
+        self._accepted = series.decided(Ruling.ERRORS_ACCEPTED, field="made")
+        self._holds = deliveries.is_latest & (deliveries.came >= self._accepted[:, None])
 
         hours, stop = series.by_time, deliveries.stop
         schedule = schedule_of(series, hours, stop, window)
@@ -85,10 +91,13 @@ class ErrorVerdicts:
         model = Stepped(series, hours, [0], schedule, stop)
         last_day = np.arange(series.clock.length) >= stop - series.clock.day
         model.take_out(explaining_mix(self._dimensions, hours, last_day, otherwise=self.mix))
+        judge = Judge(schedule, Sensitivity(WORSE**2 - 1, ARRIVAL_ALPHA), sizes_only=True)
         # A fault of long standing has shown by the rows' own times too.
-        judge = Judge(schedule, Sensitivity(alpha=ARRIVAL_ALPHA), sizes_only=True)
         scanned = model.scanned(judge, blocks=None if has_had_faults else 2)
-        lasting = next((one for one in scanned.degradations() if not one.is_over), None)
+        lasting = scanned.degradations()[-1] if scanned.found.scores.window[0, -1] else None
+        held_from = max(stop - series.clock.count(HOLD_HOURS), self._accepted[0])
+        if lasting and lasting.is_over and lasting.hours.stop <= held_from:
+            lasting = None
         if lasting or self.checks[0].status == "not enough data":
             episode = lasting.episode if lasting else None
             self.checks[0] = scanned.check(0, episode, bool(self._window))
@@ -100,7 +109,7 @@ class ErrorVerdicts:
         gains = series.by_time["sum_abs_residual"][0] - halfway * series.by_time["n"][0]
         start = onset(np.where(self._deliveries.awaited > 0, gains.clip(0), gains))
         lasting = lasting._replace(hours=slice(start, series.clock.length))
-        self.findings.append(self._finding(lasting))
+        self.findings.append(self._finding(lasting)._replace(is_held=True))
         return [lasting]
 
 

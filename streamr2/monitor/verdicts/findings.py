@@ -79,6 +79,10 @@ def runs_of_alarms(findings: Iterable[Finding]) -> list[list[Finding]]:
     return runs
 
 
+def is_current(run: list[Finding]) -> bool:
+    return any(one.is_current for one in run)
+
+
 def settled(
     find: Callable[[Mask, Mask], list[list[Episode]]], shape: tuple[int, int]
 ) -> list[list[Episode]]:

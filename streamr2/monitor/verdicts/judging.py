@@ -16,7 +16,7 @@ from streamr2.monitor.store.schema import Ruling, start_of
 from streamr2.monitor.verdicts.deliveries import Deliveries
 from streamr2.monitor.verdicts.drift import drifts
 from streamr2.monitor.verdicts.errors import ErrorVerdicts
-from streamr2.monitor.verdicts.findings import ALARMS, Finding, runs_of_alarms
+from streamr2.monitor.verdicts.findings import ALARMS, Finding, is_current, runs_of_alarms
 from streamr2.monitor.verdicts.health import Health, Incident
 from streamr2.monitor.verdicts.hours import Clock, Series
 from streamr2.monitor.verdicts.signs import bad_data
@@ -129,8 +129,7 @@ class Verdicts:
             window=snapshot(hours.states_at(row, start, stop)),
             check=check,
         )
-        runs = (run for run in runs_of_alarms(findings) if any(one.is_current for one in run))
-        if not (run := next(runs, None)):
+        if not (run := next(filter(is_current, runs_of_alarms(findings)), None)):
             return health
         if run[0].status not in ALARMS:
             return health._replace(status=run[0].status)
@@ -180,8 +179,7 @@ def _overlap(one: Incident, other: Incident, now: datetime) -> timedelta:
 
 def _incident(model: str, run: list[Finding], now: datetime) -> Incident:
     """Sum up a run of alarms. A degradation that has lasted for weeks is called a drift."""
-    is_current = any(one.is_current for one in run)
-    end = None if is_current else max(one.end or now for one in run)
+    end = None if is_current(run) else max(one.end or now for one in run)
     # A segment that is to blame shows the cause more sharply than the whole does.
     clearest = max(run, key=lambda one: (one.is_current, bool(one.segment)))
     has_lasted = (end or now) - run[0].start > timedelta(FIRST_DAYS)

@@ -67,10 +67,7 @@ def _signs(series: Series) -> Iterator[Sign]:
             "predictions rescaled", direction, predictions.size, predictions.rows, are_wrong
         )
     for lag in {1, series.clock.day}:
-        pairs = cache(
-            partial(sliding, np.minimum(predictions.count, earlier(predictions.count, lag)))
-        )
-        yield _level("repeated predictions", FALLS, partial(predictions.change, lag), pairs)
+        yield predictions.repetition(lag)
 
 
 def _labels_by_arrival(track: Track) -> Records:
@@ -107,8 +104,18 @@ class _Moments:
         size = self.size(length)
         return self.spread(length) * np.fmax(1, ratio(np.fmax.accumulate(size, 1), size))
 
-    def change(self, lag: int, length: int) -> Floats:
-        return sliding_change(self._mean, self.count, lag, length)
+    def repetition(self, lag: int) -> Sign:
+        """Make the sign of how little the hourly mean has changed since `lag` hours before."""
+        paired = np.minimum(self.count, earlier(self.count, lag))
+
+        def has_pairs(length: int) -> Mask:
+            """The means of one or two pairs of hours may agree by chance."""
+            return sliding(np.sign(paired), length) >= max(3, length / 4)
+
+        change = partial(sliding_change, self._mean, self.count, lag)
+        return _level(
+            "repeated predictions", FALLS, change, cache(partial(sliding, paired)), has_pairs
+        )
 
 
 def _level(

@@ -13,6 +13,7 @@ from streamr2.monitor.verdicts.hours import Clock, Series, by_day
 from streamr2.monitor.verdicts.thresholds import (
     BASELINE_WEEKS,
     HOLD_HOURS,
+    RANGE_DAYS,
     VALUE_SPAN_HOURS,
     YOUNG_DAYS,
 )
@@ -55,7 +56,9 @@ def outside_range(series: Series, sign: Sign, factor: float, first_row: int) -> 
             usual = np.where(flagged[rows], np.nan, value(short)[rows])
             largest[length], days = _largest_before(usual, clock, gap=2 * length)
             # A few days have shown little of the range, so the factor is larger at first.
-            limit = largest[length] * (factor * (1 + ratio(7, days))) ** sign.direction
+            limit = (
+                largest[length] * (factor * (1 + ratio(RANGE_DAYS, days) ** 2)) ** sign.direction
+            )
             if (rings := value(length)[rows] > limit[:, day_of]).any():
                 windows[rings & sign.can_ring(length, short)[rows]] = length
 

@@ -84,9 +84,7 @@ class Volume:
         clock, counts = self._clock, self._counts[rows]
         ages = np.arange(clock.length) - self._firsts[rows, None]
         dispersion = _dispersion(counts, (ages >= 0) & ~flagged, clock)
-        # A delivery may be later than a span of under a day allows. The median leaves it out.
-        around = sliding_window_view(np.pad(counts, [(0, 0), (2, 2)]), 5, 1)
-        totals, steady_totals = counts.cumsum(1), np.sort(around)[..., 2].cumsum(1)
+        totals, steady_totals = counts.cumsum(1), _steady(counts).cumsum(1)
         owed_totals = [basis[rows].cumsum(1) for basis in self._owed_for]
         flagged_totals = flagged.cumsum(1, float)
         has_paused = np.logical_or.accumulate((_last(totals, 3) == 0) & (ages >= 3), 1)
@@ -135,7 +133,8 @@ class Volume:
         period = clock.week if stop - first >= 2 * clock.week else clock.day
         starts = np.arange(stop - period, first - 1, -period)[:BASELINE_WEEKS]
         places = np.maximum(starts, first)[:, None] + np.arange(period)
-        counts = self._counts[row]
+        is_short = windows[alarm] < clock.day
+        counts = _steady(self._counts[row]) if is_short else self._counts[row]
         if not len(places):
             places = np.minimum(first + np.arange(period), alarm)[None]
         places = places[flagged[places].sum(1) <= np.median(flagged[places].sum(1))]
@@ -152,12 +151,25 @@ class Volume:
         expected = usual(counts) * scale * (np.arange(clock.length) >= first)
         expected[-1] *= clock.elapsed
         is_known = (np.arange(clock.length) >= first) & ~flagged
-        variance = _dispersion(counts[None], is_known[None], clock)[0, stop - 1]
-        return Evidence((expected - counts) / variance, expected / variance)
+        variance = _dispersion(self._counts[row][None], is_known[None], clock)[0, stop - 1]
+        least, cycle = 1 - self._spans[0].share, 1 if is_short else clock.day
+        return Evidence(
+            (expected - counts) / variance, expected / variance, least=least, cycle=cycle
+        )
 
 
 def _end(episode: Episode) -> int:
     return max(episode.steps.stop, episode.alarm + 1)
+
+
+def _steady(counts: Floats) -> Floats:
+    """Give the running median, which leaves out deliveries. Spans of under a day go by it.
+
+    A delivery may be later than such a span allows, and says nothing of the stream beside it.
+    """
+    padded = np.concatenate([counts[..., [0, 0]], counts, counts[..., [-1, -1]]], -1)
+    around: Floats = np.sort(sliding_window_view(padded, 5, -1))
+    return around[..., 2]
 
 
 def _last(totals: Floats, length: int, trim: int = 0) -> Floats:

@@ -24,16 +24,17 @@ from streamr2.statistics.detection.norms import Norm, Scale, confidence
 from streamr2.statistics.detection.profile import Profile, Relative
 from streamr2.statistics.detection.scan import Baseline, Scores
 from streamr2.statistics.detection.schedule import Schedule
-from streamr2.statistics.detection.steps import Steps, mean_or_nan
+from streamr2.statistics.detection.steps import Steps, earlier, mean_or_nan
 from streamr2.statistics.episodes import Evidence
 from streamr2.statistics.noise import normal_quantile, student
 
 # By measure. The less its spread resembles a normal law on real logs, the less it counts.
-MEASURE_WEIGHTS = np.array([1, 0.9, 0.8, 0.85, 0.5, 0.67])
-USUAL_ALPHA, LIMIT = 0.001, 2.8  # that limit gives real logs under one alarm a month
+MEASURE_WEIGHTS = np.array([1, 0.95, 0.8, 0.85, 0.55, 0.75])
+USUAL_ALPHA, LIMIT = 0.001, 2.77  # that limit gives real logs under one alarm a month
 WINDOW_WORTH = 1.25  # degrees of freedom from each separate window; overlap adds, quantiles cost
 FEWEST_STEPS = 6  # with rows, in a baseline; and in a window that shows repeated predictions
-FEWEST_ROWS = 5  # in a window that shows a bias; and in one that usually has twice as many
+FEWEST_ROWS = 5  # in a window that usually has twice as many or more
+FEWEST_TO_LEAN = 3  # rows in a window whose bias or jitter counts by itself
 STRONG_STEP = 4  # a z past this counts by its logarithm, so one gross step hides no longer run
 DETECTION_MARGIN = 1.28  # spreads above the limit, at which a rise shows nine times in ten
 
@@ -83,7 +84,10 @@ class Judge(NamedTuple):
             z = np.nan_to_num(norm.z(windows))
             lean, z[BIAS] = np.sign(z[BIAS]), abs(z[BIAS])
             scores = z * self._weights(length, longest)[:, None] / limits[length]
-            scores[[JITTER, BIAS]] *= windows.rows >= FEWEST_ROWS  # or one wild row would do
+            # One wild row could make a window of few rows lean, so the window before must too.
+            leaning, has_rows = scores[[JITTER, BIAS]], windows.rows >= FEWEST_TO_LEAN
+            twice = np.minimum(leaning, earlier(leaning, length))
+            scores[[JITTER, BIAS]] = np.where(has_rows, leaning, twice)
             scores *= norm.has_risen(windows, self.sensitivity.min_rise)
             rings, best = scores.max(0) > 1, scores.argmax(0)
             window[rings], winner[rings] = length, best[rings]
@@ -92,7 +96,9 @@ class Judge(NamedTuple):
 
         @cache
         def single_steps() -> Measures:
-            return measure(relative(slice(None)), 1, schedule.slots)
+            # Once a window has shown that wild errors are no accident, each of them counts.
+            every = relative(slice(None))
+            return measure(every._replace(forgivable=0 * every.forgivable), 1, schedule.slots)
 
         def evidence(series: int, place: int) -> Evidence:
             z = sign[place - seen.start] * norm_of(1).z(single_steps())[winner[place - seen.start]]

@@ -10,7 +10,7 @@ from streamr2.accumulators.scores import USUAL_METRICS
 from streamr2.inputs.durations import Duration
 from streamr2.inputs.extras import require
 from streamr2.kernel.metrics import METRICS
-from streamr2.monitor.monitor import reading
+from streamr2.monitor.reader import reading
 from streamr2.monitor.store.connect import open_to_read
 from streamr2.monitor.store.databases import Address, database_at
 from streamr2.monitor.verdicts.findings import STATUSES, Fault
@@ -23,6 +23,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 __all__ = ["Collector"]
 
+MOST_SERIES = 500  # models and segments; each adds some thirty series to Prometheus
 GAUGES = {name: f"The judged window's {METRICS[name].title}." for name in USUAL_METRICS} | {
     "window_rows": "Labelled predictions in the judged window.",
     "window_skipped_rows": "Those of the judged window that were skipped for a missing value.",
@@ -31,6 +32,9 @@ GAUGES = {name: f"The judged window's {METRICS[name].title}." for name in USUAL_
     "coverage_ratio": "The share of the judged window's predictions that have a label.",
     "detectable_rise_ratio": "The rise of MSE that an ok would have shown.",
     "blamed": "1 for a segment that its model's verdict names.",
+    "muted": "1 while its alarms are muted.",
+    "last_hour_predictions": "Predictions that came in the last whole hour.",
+    "last_hour_labels": "Labels that came in the last whole hour, and met a prediction.",
 }
 MONITOR_GAUGES = {
     "omitted_segments": "Segments left out by the cap.",
@@ -44,7 +48,7 @@ class Collector(registry.Collector):
     """Exports up to `max_segments` verdicts: each model's overall, then the busiest segments'."""
 
     def __init__(
-        self, path: Address, window: Duration | None = None, max_segments: int = 500
+        self, path: Address, window: Duration | None = None, max_segments: int = MOST_SERIES
     ) -> None:
         self._address = database_at(path, writable=False).address
         self._window, self._most = window, max_segments
@@ -90,6 +94,9 @@ def _metrics(report: Report) -> Iterator[Metric]:
             "coverage_ratio": health.coverage,
             "detectable_rise_ratio": health.check.detectable_rise,
             "blamed": segment in report.health[model, None].segments,
+            "muted": health.muted_until is not None,
+            "last_hour_predictions": health.came_last_hour[0],
+            "last_hour_labels": health.came_last_hour[1],
         }
         for name, gauge in gauges.items():
             gauge.add_metric(labels, values[name])

@@ -16,7 +16,8 @@ from streamr2.monitor.store.changes import LIVE
 from streamr2.monitor.store.history import FIRST_DAYS, History, Track
 from streamr2.monitor.store.schema import CELL, TALLIES, Ruling, place_of, start_of
 from streamr2.monitor.verdicts.decisions import acceptances, retirement
-from streamr2.monitor.verdicts.judging import Question, Verdicts, incidents, of_model
+from streamr2.monitor.verdicts.incidents import concerning, incidents
+from streamr2.monitor.verdicts.judging import Question, Verdicts
 from streamr2.monitor.verdicts.thresholds import SEGMENT_ARRIVAL_DAYS
 
 # `FIRST_SEED=5 pytest` plays each story on five other seeds.
@@ -117,7 +118,7 @@ class Sums:
 
     def incidents(self):
         findings = Verdicts(self.history(), Question(self.now)).findings
-        return incidents("eta", of_model(findings), datetime.fromtimestamp(self.now, UTC))
+        return incidents("eta", concerning(findings, None), datetime.fromtimestamp(self.now, UTC))
 
     def accept(self, segment=None):
         self.decisions += acceptances(self.history(), self.now, segment)

@@ -21,6 +21,7 @@ LAYERS = [
     ["evaluation"],
     ["monitor"],
     ["river", "torch", "plot", "prometheus"],
+    ["reports"],
     ["__init__"],
     ["cli"],
     ["__main__"],
@@ -28,20 +29,22 @@ LAYERS = [
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 # NumPy and Cython may stand anywhere.
 PLACES = {
+    "jinja2": ["reports/web"],
     "isal": ["files"],
     "python_calamine": ["files/workbook_process"],
-    "matplotlib": ["evaluation/figure", "evaluation/scorecard", "plot"],
+    "matplotlib": ["reports", "evaluation/scorecard", "monitor/reader", "plot"],
     "pandas": ["inputs/libraries/pandas"],
     "polars": ["inputs/libraries/polars"],
-    "prometheus_client": ["prometheus", "cli"],
+    "prometheus_client": ["prometheus", "reports/web"],
     "psycopg": ["monitor/store/databases/postgresql"],
     "pyarrow": [
         "inputs/libraries/arrow",
         "evaluation/engines",
         "files",
         "cli/record",
+        "reports/records",
     ],
-    "rich": ["cli", "evaluation/progress"],
+    "rich": ["reports", "evaluation/progress"],
     "river": ["river"],
     "torch": ["torch"],
     "torchmetrics": ["torch"],
@@ -151,7 +154,10 @@ def test_no_private_name_is_used_outside_its_folder(folder):
 
 def test_tests_mirror_the_folders():
     folders = {path.parent.name for path in PACKAGE.glob("*/__init__.py")} - {"torch"}
-    assert {path.parent.name for path in Path(__file__).parent.glob("*/test_*.py")} == folders
+    assert {
+        path.relative_to(Path(__file__).parent).parts[0]
+        for path in Path(__file__).parent.glob("*/**/test_*.py")
+    } == folders
 
 
 def test_compiled_modules_keep_to_what_cython_gets_right():

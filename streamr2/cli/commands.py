@@ -12,7 +12,17 @@ from streamr2.cli.exits import Commands
 from streamr2.cli.file_options import Files, reads_files, with_columns
 from streamr2.cli.finishing import check_figure, finish, twin_groups
 from streamr2.cli.merging import check_destination, load_shards
-from streamr2.cli.monitor_commands import accept, copy, record, report, retire, serve, status
+from streamr2.cli.monitor_commands import (
+    accept,
+    copy,
+    mute,
+    record,
+    report,
+    retire,
+    rows,
+    serve,
+    status,
+)
 from streamr2.cli.usage import (
     Every,
     FailUnder,
@@ -175,5 +185,5 @@ def merge(
     finish(sums_of(card), format, None, n_features, fail_under)
 
 
-for command in (record, report, status, serve, accept, retire, copy):
+for command in (record, report, status, rows, serve, mute, accept, retire, copy):
     app.command(cls=NoRepeats)(command)

@@ -1,6 +1,5 @@
 """How every command ends: 1 if a threshold or verdict failed, and 2 for any other failure."""
 
-import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from streamr2.inputs.text import printable
+from streamr2.inputs.text import printable, without_passwords
 
 VERDICT_FAILED, ERROR, INTERRUPTED = 1, 2, 130
 
@@ -65,8 +64,3 @@ def _cause(error: BaseException) -> str:
     if isinstance(error, ValueError | OSError | ImportError):  # these are worded for the user
         return str(error)
     return f"unexpected {type(error).__name__}: {error}"
-
-
-def without_passwords(text: str) -> str:
-    """A message may repeat an argument, and a monitor's URL is one."""
-    return re.sub(r"(://[^/\s:@]*:)\S*(?=@)|(password=)[^\s&]*", r"\1\2***", text)

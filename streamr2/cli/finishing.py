@@ -2,16 +2,17 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import typer
 
 from streamr2.cli.exits import VerdictFailed
 from streamr2.cli.usage import Format, check_usage, print_notes
 from streamr2.evaluation.sums import Sums
-from streamr2.evaluation.verdicts import Degradations
 from streamr2.inputs.text import printable
+from streamr2.reports.scorecard_verdicts import Degradations
 
 MOST_UNPREDICTED = 0.05  # a model must not pass --fail-under by declining the hard rows
 
@@ -21,6 +22,14 @@ def check_figure(plot: Path | None) -> None:
         (plot and plot.suffix.lower() not in (".png", ".svg"), "--plot must end in .png or .svg"),
         (plot and not plot.parent.is_dir(), "--plot names a folder that does not exist"),
     )
+
+
+def save_figure(draw: Callable[[], Any], path: Path) -> None:
+    """Of all that Matplotlib may warn of, only a missing font is passed on."""
+    with warnings.catch_warnings(record=True, action="ignore") as caught:
+        warnings.filterwarnings("always", "no installed font")
+        draw().savefig(path)
+    print_notes([str(warning.message) for warning in caught])
 
 
 def twin_groups(sums: Sums) -> list[str]:
@@ -44,18 +53,15 @@ def finish(
 ) -> None:
     degradations = Degradations(sums)
     if plot:
-        from streamr2.evaluation.figure import draw
+        from streamr2.reports.scorecard_figure import draw
 
-        with warnings.catch_warnings(record=True, action="ignore") as caught:
-            warnings.filterwarnings("always", "no installed font")
-            draw(sums, degradations).savefig(plot)
-        print_notes([str(warning.message) for warning in caught])
+        save_figure(lambda: draw(sums, degradations), plot)
     if format == Format.table:
-        from streamr2.cli.report import print_tables
+        from streamr2.reports.scorecard_tables import print_tables
 
         print_tables(sums, n_features, degradations)
     else:
-        from streamr2.cli.records import pages, print_csv, print_json
+        from streamr2.reports.records import pages, print_csv, print_json
 
         (print_json if format == Format.json else print_csv)(pages(sums, n_features))
     if fail_under is not None:

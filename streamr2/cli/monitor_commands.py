@@ -10,7 +10,7 @@ from typer import Argument, Option
 import streamr2
 from streamr2.cli.exits import VerdictFailed
 from streamr2.cli.file_options import Files, reads_files, with_columns
-from streamr2.cli.finishing import check_figure, finish
+from streamr2.cli.finishing import check_figure, finish, save_figure
 from streamr2.cli.usage import (
     Database,
     Every,
@@ -25,8 +25,13 @@ from streamr2.cli.usage import (
 )
 from streamr2.evaluation.scorecard import sums_of
 from streamr2.files.request import Request
+from streamr2.inputs.extras import require
 
+PLOTTED_SPAN, MOST_PLOTTED = "7d", 6
 Model = Annotated[str, Argument(metavar="MODEL")]
+Since = Annotated[
+    str | None, Option(metavar="TIME", help="An ISO time, or a duration back, such as 7d.")
+]
 OneSegment = Annotated[
     str | None, Option(metavar="NAME", help="One segment alone, such as city=oslo.")
 ]
@@ -84,9 +89,7 @@ def report(
         list[str] | None, Option(metavar="NAME", help="A dimension of the segments. Repeatable.")
     ] = None,
     every: Every = None,
-    since: Annotated[
-        str | None, Option(metavar="TIME", help="An ISO time, or a duration back, such as 7d.")
-    ] = None,
+    since: Since = None,
     format: FormatOption = Format.table,
     plot: Plot = None,
 ) -> None:
@@ -96,35 +99,97 @@ def report(
     Example:
       streamr2 report eta.db --by city --since 7d --plot week.png
     """
-    from streamr2.monitor.monitor import reading
+    from streamr2.monitor.reader import reading
 
     check_figure(plot)
-    start: object = since
-    if since and not since.strip().endswith(tuple("dhms")):
-        try:
-            start = datetime.fromisoformat(since)
-        except ValueError:
-            raise ValueError(f"--since is {since!r}; give the likes of 2024-01-31 or 7d") from None
     with reading(database) as monitor:
-        card = monitor.scorecard(model, by, every, start)
+        card = monitor.scorecard(model, by, every, _time_or_duration(since))
     finish(sums_of(card), format, plot)
+
+
+def _time_or_duration(since: str | None) -> object:
+    if not since or since.strip().endswith(tuple("dhms")):
+        return since
+    try:
+        return datetime.fromisoformat(since)
+    except ValueError:
+        raise ValueError(f"--since is {since!r}; give the likes of 2024-01-31 or 7d") from None
 
 
 def status(
     database: Database,
     window: Window = None,
+    since: Annotated[
+        str | None, Option(metavar="TIME", help="Also list the incidents since then, such as 28d.")
+    ] = None,
+    plot: Plot = None,
     format: Annotated[StatusFormat, Option(help="JSON has every metric.")] = StatusFormat.table,
 ) -> None:
-    """Print a monitor's verdicts. Exit 1 if anything needs attention."""
-    from streamr2.cli.status import print_status, print_status_json
-    from streamr2.monitor.monitor import reading
-    from streamr2.monitor.verdicts.report import needs_attention
+    """Print a monitor's verdicts. Exit 1 if anything needs attention.
 
+    \b
+    Example:
+      streamr2 status eta.db --since 28d --plot month.png
+    """
+    from streamr2.monitor.reader import reading, view
+    from streamr2.monitor.verdicts.report import needs_attention
+    from streamr2.reports.status import print_status, print_status_json
+    from streamr2.reports.wording import urgency
+
+    check_figure(plot)
+    start = _time_or_duration(since) or PLOTTED_SPAN
     with reading(database) as monitor:
         report = monitor.report(window)
-    (print_status_json if format == StatusFormat.json else print_status)(report)
+        models = [model for model, segment in report.health if not segment]
+        models.sort(key=lambda model: urgency(report.health[model, None]))
+        wanted = models if since else models[:MOST_PLOTTED] if plot else []
+        views = [view(monitor, model, None, start, window) for model in wanted]
+    if plot and views:
+        from streamr2.reports.monitor_figure import draw
+
+        save_figure(lambda: draw(views[:MOST_PLOTTED]), plot)
+    if plot and not 0 < len(models) <= MOST_PLOTTED:
+        shown = f"shows the {MOST_PLOTTED} models that most need attention"
+        print_notes([f"the figure {shown}" if models else "there is no model to draw"])
+    incidents = sorted((one for v in views for one in v.incidents), key=lambda one: one.start)
+    printer = print_status_json if format == StatusFormat.json else print_status
+    printer(report, incidents if since else None)
     if needs_attention(report):
         raise VerdictFailed
+
+
+def rows(
+    database: Database,
+    model: Annotated[str | None, Option(metavar="NAME", help="One model, if not all.")] = None,
+    segment: OneSegment = None,
+    since: Annotated[
+        str | None, Option(metavar="TIME", help="An ISO time, or a duration back. 1d by default.")
+    ] = None,
+    worst: Annotated[int, Option(metavar="N", help="The most rows to print.")] = 20,
+    id: Annotated[
+        str | None, Option("--id", metavar="ID", help="Print this id's rows instead.")
+    ] = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Print the rows with the largest errors, or those of one id.
+
+    \b
+    Example:
+      streamr2 rows eta.db --model eta --segment city=oslo --since 6h
+    """
+    from streamr2.monitor.kept_rows import as_columns
+    from streamr2.monitor.reader import reading, worst_kept
+    from streamr2.reports.status import print_rows
+
+    narrows = model or segment or since
+    check_usage((id is not None and narrows, "--id takes no --model, --segment or --since"))
+    with reading(database) as monitor:
+        if id is None:
+            models, start = [model] if model else monitor.models(), _time_or_duration(since or "1d")
+            found, note = worst_kept(monitor, models, segment, start, worst)
+            print_notes([note] if note else [])
+        columns = as_columns(found, with_model=True) if id is None else monitor.lookup(id)
+    print_rows(columns, format)
 
 
 def serve(
@@ -134,24 +199,48 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535)] = 9108,
     window: Window = None,
+    show_rows: Annotated[
+        bool, Option("--show-rows", help="Also show the worst rows, with their ids and values.")
+    ] = False,
 ) -> None:
-    """Export a monitor's metrics to Prometheus, read-only."""
-    from streamr2.prometheus import Collector
+    """Serve a monitor's web pages, and its metrics for Prometheus, read-only.
 
-    import prometheus_client  # isort: skip (after the import that names a missing extra)
+    \b
+    Example:
+      streamr2 serve eta.db
+    """
+    require("cli", "jinja2", "prometheus_client")
+    from streamr2.reports.web.server import Site, listening
 
-    # Describing collects once, so a wrong file or window stops the start.
-    registry = prometheus_client.CollectorRegistry(auto_describe=True)
-    registry.register(Collector(database, window))
+    site = Site(database, window, show_rows)
     if hasattr(signal, "SIGPIPE"):
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # a scraper may hang up
     try:
-        server, thread = prometheus_client.start_http_server(port, host, registry)
+        server = listening(site, host, port)
     except OSError as error:
         raise OSError(f"cannot listen on --host {host} --port {port}: {error}") from None
-    typer.echo(f"serving http://{host}:{server.server_port}/metrics", err=True)
-    while thread.is_alive():
-        thread.join(1)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{server.server_port}"
+    typer.echo(f"serving {url}/ and {url}/metrics", err=True)
+    with server:
+        server.serve_forever()
+
+
+def mute(
+    database: Database,
+    model: Model,
+    duration: Annotated[
+        str, Option("--for", metavar="6h", help="How long the mute lasts. 0s ends it.")
+    ],
+    segment: OneSegment = None,
+) -> None:
+    """Keep a model's alarms from paging anyone for a while. Its status stays true.
+
+    \b
+    Example:
+      streamr2 mute eta.db eta --for 6h
+    """
+    with _existing(database) as monitor:
+        monitor.mute(model, duration, segment)
 
 
 def accept(database: Database, model: Model, segment: OneSegment = None) -> None:

@@ -17,7 +17,8 @@ from streamr2.files.reader import Reader
 from streamr2.files.request import Request, Rows
 from streamr2.files.sources import Source, find_sources
 from streamr2.inputs.columns import Floats, Integers, Mask
-from streamr2.monitor.monitor import Monitor, kept_entries
+from streamr2.monitor.monitor import Monitor
+from streamr2.monitor.reader import kept_entries
 from streamr2.monitor.store.entries import Entries
 from streamr2.monitor.store.events import numbered
 from streamr2.monitor.store.recorder import stored_ids

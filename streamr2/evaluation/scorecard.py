@@ -12,7 +12,7 @@ from streamr2.accumulators.errors import Errors
 from streamr2.accumulators.grouped import Grouped
 from streamr2.accumulators.mergeable import Mergeable, check_settings
 from streamr2.accumulators.scores import scores_shown
-from streamr2.evaluation import display, results
+from streamr2.evaluation import results
 from streamr2.evaluation.options import Options
 from streamr2.evaluation.stretches import Stretches
 from streamr2.evaluation.sums import Sums
@@ -63,7 +63,7 @@ class Scorecard(Mergeable, saved_as="Scorecard"):
     def plot(self) -> Figure:
         """The command line's figure. A merged, loaded or engine's scorecard has no points."""
         require("cli", "matplotlib")
-        return import_module("streamr2.evaluation.figure").draw(self._sums)  # type: ignore[no-any-return]
+        return import_module("streamr2.reports.scorecard_figure").draw(self._sums)  # type: ignore[no-any-return]
 
     def __check_merge__(self, other: Self) -> None:
         ours, theirs = (
@@ -129,10 +129,10 @@ class Scorecard(Mergeable, saved_as="Scorecard"):
         sums.stretches = Stretches(len(cells), fields["stretches"])
 
     def __str__(self) -> str:
-        return display.as_text(self._sums)
+        return str(import_module("streamr2.reports.scorecard_text").as_text(self._sums))
 
     def _repr_html_(self) -> str:
-        return display.as_html(self._sums)
+        return str(import_module("streamr2.reports.scorecard_text").as_html(self._sums))
 
     def __repr__(self) -> str:
         totals = (f"{m}: {scores_shown(total)}" for m, total in self._sums.totals().items())

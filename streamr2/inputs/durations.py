@@ -12,7 +12,7 @@ Duration = str | timedelta | np.timedelta64
 UNITS = {"d": DAY, "h": HOUR, "m": 60, "s": 1}
 
 
-def duration_seconds(duration: Duration, name: str) -> int:
+def duration_seconds(duration: Duration, name: str, allow_zero: bool = False) -> int:
     seconds = math.nan
     if isinstance(duration, str):
         if match := re.fullmatch(r"\s*(\d{1,12}(?:\.\d+)?) ?(d|h|m|min|s|D|H)\s*", duration):
@@ -21,7 +21,7 @@ def duration_seconds(duration: Duration, name: str) -> int:
         seconds = duration.total_seconds()
     elif isinstance(duration, np.timedelta64) and duration.dtype.name[-2] not in "MY":
         seconds = float(duration / np.timedelta64(1, "s"))
-    if not (0 < seconds <= LATEST - EARLIEST and seconds.is_integer()):
+    if not (1 - allow_zero <= seconds <= LATEST - EARLIEST and seconds.is_integer()):
         raise ValueError(
             f"{name} is {duration!r}; it must be a positive, whole number of seconds, given as a "
             'timedelta or as text such as "90s", "5m", "1h" or "14d"'

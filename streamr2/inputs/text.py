@@ -1,6 +1,7 @@
 """Names from the data, made safe to show."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 
@@ -15,6 +16,11 @@ CLOCKS = {"h": " %H:%M", "m": " %H:%M", "s": " %H:%M:%S"}  # by a period's unit
 def printable(text: str) -> str:
     """With control characters spelled out, so that a terminal cannot act on them."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def without_passwords(text: str) -> str:
+    """A message may repeat an argument, and a monitor's URL is one."""
+    return re.sub(r"(://[^/\s:@]*:)\S*(?=@)|(password=)[^\s&]*", r"\1\2***", text)
 
 
 def label(key: object, every: str | None = None) -> str:

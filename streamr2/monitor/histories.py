@@ -21,9 +21,16 @@ def models_in_use(ledger: Ledger) -> list[str]:
 
 
 def read_histories(
-    ledger: Ledger, models: list[str], question: Question, most: int | None = None
+    ledger: Ledger,
+    models: list[str],
+    question: Question,
+    most: int | None = None,
+    also: str | None = None,
 ) -> tuple[dict[str, History], int]:
-    """Read at most `most` series: the models, then the busiest segments. Also count the rest."""
+    """Read at most `most` series: the models, then the busiest segments. Also count the rest.
+
+    The segment `also` is read in any case.
+    """
     end = (int(question.now) // ledger.hour + 1) * ledger.hour
     decided_by = question.now if question.is_past else LATEST
     histories = {
@@ -41,11 +48,13 @@ def read_histories(
         first = int(question.now) - BUSIEST_OVER
         segments.sort(key=lambda series: -ledger.records(series, first)["predicted"].sum())
         segments = segments[: max(0, most - len(models))]
+    omitted = wanted - len(histories) - len(segments)
+    extra = [Series(Kind.HOURS, model, (also,)) for model in histories if also]
     # An earlier schema did not keep the arrivals of segments.
     arrivals_from = max(end - SEGMENT_ARRIVAL_DAYS * DAY, ledger.settings.upgraded)
-    for series in sorted(segments, key=lambda series: natural(series.segment[0])):
+    for series in sorted({*segments, *extra}, key=lambda series: natural(series.segment[0])):
         history = histories[series.model]
         first = firsts[series.model]
         track = read_track(ledger, series, first, end, history.decisions, arrivals_from)
         history.segments[series.segment[0]] = track
-    return histories, wanted - len(histories) - len(segments)
+    return histories, omitted

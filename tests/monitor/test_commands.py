@@ -62,7 +62,17 @@ def test_a_loss_needs_attention_for_a_day(monitor, clock, command):
     assert "Expired unmatched: 1 labels" in words(command("status"))
 
 
-@pytest.mark.parametrize("line", [["status"], ["serve"], ["accept", "eta"], ["retire", "eta"]])
+@pytest.mark.parametrize(
+    "line",
+    [
+        ["status"],
+        ["serve"],
+        ["rows"],
+        ["accept", "eta"],
+        ["retire", "eta"],
+        ["mute", "eta", "--for", "1h"],
+    ],
+)
 def test_no_command_creates_a_missing_monitor(address, command, line):
     result = command(*line)
     assert (result.exit_code, os.path.exists(address)) == (2, False)

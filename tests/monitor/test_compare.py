@@ -54,3 +54,25 @@ def test_divided_traffic_needs_split(monitor, clock):
     assert result.low < 1.44 - 1 < result.high
     with pytest.raises(ValueError, match="no model 'typo'"):
         monitor.compare("old", "typo")
+
+
+def test_two_segments_are_compared_hour_by_hour(monitor, clock):
+    is_canary, times = SEEN["a tenth"], clock.now - 15 * IDS[::-1] - 15.01
+    segment = {"city": CITY, "version": 1 + is_canary}
+    monitor.predict_many(IDS, np.where(is_canary, NEW, OLD), "eta", segment, times)
+    monitor.label_many(IDS, Y)
+    old, new = ("eta", "version=1"), ("eta", {"version": 2})
+    result = monitor.compare(old, new, split=True)
+    assert (result.winner, result.n) == ("b", pytest.approx(COUNT, rel=0.01))
+    assert result.low < 1.44 - 1 < result.high
+    in_oslo = monitor.compare(old, new, "2d", {"city": "oslo"}, split=True)
+    assert in_oslo.n == pytest.approx(COUNT / 2 * 2 * 86_400 / (15 * COUNT), rel=0.05)
+    for other, split, message in [
+        (new, False, "pass split=True"),
+        (old, True, "both 'eta' 'version=1'"),
+        (("eta", "city=oslo"), True, "can share rows"),
+        ("eta", True, "can share rows"),
+        (("eta", "version=3"), True, "no segment 'version=3'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            monitor.compare(old, other, split=split)

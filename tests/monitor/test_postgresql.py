@@ -12,7 +12,7 @@ import psycopg
 import pytest
 
 import streamr2 as sr
-from streamr2.monitor.monitor import MonitorReader
+from streamr2.monitor.reader import MonitorReader
 from streamr2.monitor.store.connect import open_to_read
 from streamr2.monitor.store.databases.postgresql import LOCK
 

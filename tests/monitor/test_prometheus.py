@@ -15,7 +15,7 @@ import pytest
 from oracle import P, Y
 from prometheus_client import CollectorRegistry, generate_latest
 
-from streamr2.monitor.monitor import MonitorReader
+from streamr2.monitor.reader import MonitorReader
 from streamr2.prometheus import Collector
 
 ODD = 'a "b"\\\n}'
@@ -106,4 +106,4 @@ def test_a_real_prometheus_scrapes_the_right_r2_and_runs_the_dashboard(filled, t
         for panel in json.loads((EXAMPLES / "dashboard.json").read_text(encoding="utf-8"))[
             "panels"
         ]:
-            assert query(re.sub(r"\$\w+", ".*", panel["targets"][0]["expr"]))
+            assert all(query(re.sub(r"\$\w+", ".*", one["expr"])) for one in panel["targets"])

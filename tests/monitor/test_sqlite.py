@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 import streamr2 as sr
-from streamr2.monitor.monitor import MonitorReader
+from streamr2.monitor.reader import MonitorReader
 from streamr2.monitor.store.connect import open_to_read
 from streamr2.monitor.store.databases import database, sqlite
 

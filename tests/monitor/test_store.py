@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from monitor_sums import predictions_by_hour
 
 import streamr2 as sr
 from streamr2.inputs.times import EARLIEST
@@ -17,7 +18,7 @@ from streamr2.monitor.store.catalogue import LABELS, Kind, Series
 from streamr2.monitor.store.databases import sqlite
 from streamr2.monitor.store.history import read_history
 from streamr2.monitor.store.ledger import Ledger
-from streamr2.monitor.store.queries import predictions_by_hour, worst_rows
+from streamr2.monitor.store.queries import worst_rows
 from streamr2.monitor.store.schema import Ruling
 
 HOUR, DAY = 3600, 86_400
@@ -78,7 +79,7 @@ def test_any_two_models_are_compared_on_the_ids_that_they_share(monitor, churned
 def test_every_prediction_counts_in_its_hour_whether_labelled_or_not(monitor, churned):
     for city in (None, "oslo"):
         found = monitor._read(partial(predictions_by_hour, model="b", name=city and f"city={city}"))
-        assert len(found.starts) == 2
+        assert len(found[0]) == 2
         for start, count, mean, variance in zip(*found, strict=True):
             values = [
                 Fraction(p)

@@ -13,15 +13,16 @@ from pathlib import Path
 import numpy as np
 import psycopg
 import pytest
+from monitor_sums import predictions_by_hour
 from oracle import assert_exact
 from typer.testing import CliRunner
 
 import streamr2 as sr
 from streamr2.cli.commands import app
-from streamr2.monitor.monitor import MonitorReader
+from streamr2.monitor.reader import MonitorReader
 from streamr2.monitor.store.connect import open_to_read
 from streamr2.monitor.store.migrations import version1, version2
-from streamr2.monitor.store.queries import predictions_by_hour, worst_rows
+from streamr2.monitor.store.queries import worst_rows
 
 HERE = Path(__file__).parent
 DAY = 86_400
@@ -159,19 +160,19 @@ def test_version_2_opens_whole_and_goes_on(version_2):
         assert monitor._read(lambda ledger: worst_rows(ledger, "a", (), 0, 1))[0].id == b"13-1-0"
 
 
-def test_what_version_2_did_not_keep_is_unknown(version_2):
+def test_the_predictions_that_version_2_kept_all_count(version_2):
     with sr.Monitor(version_2) as monitor:
         found = monitor._read(lambda ledger: predictions_by_hour(ledger, "a"))
         assert monitor._read(lambda ledger: ledger.settings.upgraded) == V2["now"]
+    short = 0
     for start, count, mean, variance in zip(*found, strict=True):
         rows = [r for r in V2["predictions"] if r[1] == "a" and 0 <= r[3] - start < BUCKET]
+        if rows[0][0].startswith("6-"):  # some of them expired without a label
+            rows, short = [row for row in rows if row[0] in V2["labels"]], short + 1
         values = [row[4] for row in rows]
-        is_lost = rows[0][0].startswith("6-")  # one of them expired without a label
-        want = (np.nan, np.nan) if is_lost else (np.mean(values), np.var(values))
-        assert (count, mean, variance) == pytest.approx(
-            (len(values), *want), rel=1e-12, nan_ok=True
-        )
-    assert np.isnan(found.mean).sum() == 2
+        want = len(values), np.mean(values), np.var(values)
+        assert (count, mean, variance) == pytest.approx(want, rel=1e-12)
+    assert short == 2
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

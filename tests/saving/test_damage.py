@@ -15,10 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamr2 as sr
-from streamr2.cli.records import pages, print_json
-from streamr2.cli.report import print_tables
 from streamr2.evaluation.scorecard import Scorecard, sums_of
-from streamr2.evaluation.verdicts import Degradations
+from streamr2.reports.records import pages, print_json
+from streamr2.reports.scorecard_tables import print_tables
+from streamr2.reports.scorecard_verdicts import Degradations
 from streamr2.saving import documents
 
 SAMPLES = sorted(Path(__file__).with_name("samples").glob("*.json"))

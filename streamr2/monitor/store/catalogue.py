@@ -32,6 +32,10 @@ CELLS_OF_SERIES = f"place >= s.id * {SPACING} + ? and place < s.id * {SPACING} +
 IDS_AT_ONCE = 256
 
 
+class UnknownName(ValueError):
+    """The monitor has no such model or segment."""
+
+
 class Kind(StrEnum):
     """Sums that a read would have to take over many cells are kept ready.
 
@@ -188,14 +192,14 @@ class Catalogue:
 
     def check_known(self, model: str, segment: str | None = None) -> None:
         if Series(Kind.TOTAL, model) not in self._ids:
-            raise ValueError(
+            raise UnknownName(
                 f"there is no model {model!r}; the monitor has {self.model_names()!r:.300}"
             )
         if segment and not self.find([Series(Kind.HOURS, model, (segment,))])[0]:
             known = [
                 name for one in self.of_model(model, Kind.HOURS).values() for name in one.segment
             ]
-            raise ValueError(f"{model!r} has no segment {segment!r}; it has {known!r:.300}")
+            raise UnknownName(f"{model!r} has no segment {segment!r}; it has {known!r:.300}")
 
     def is_forgotten(self, models: Integers, starts: Integers) -> Mask:
         """Say which of these buckets of these models are gone for good."""

@@ -14,6 +14,7 @@ from streamr2.monitor.store.schema import EVENT
 
 RUN = 10_000  # events in a row of the table, and so in a step of upkeep
 LONGEST_ID = 128  # bytes; a longer one is kept as its hash, since an index has a limit
+HASHED = b"\xff"  # no text starts with this byte
 LABEL = LABELS.name
 pack_event = struct.Struct("<dqqii").pack  # an EVENT
 
@@ -53,7 +54,14 @@ class Events(NamedTuple):
 
 def stored_id(text: str) -> bytes:
     encoded = text.encode("utf-8", "surrogatepass")
-    return encoded if len(encoded) <= LONGEST_ID else b"\xff" + sha256(encoded).digest()
+    return encoded if len(encoded) <= LONGEST_ID else HASHED + sha256(encoded).digest()
+
+
+def shown_id(stored: bytes) -> str:
+    """An id that was too long to keep is shown as its hash."""
+    if stored.startswith(HASHED):
+        return f"sha256:{stored[1:].hex()}"
+    return stored.decode("utf-8", "surrogatepass")
 
 
 def numbered(values: list[Any]) -> tuple[Integers, list[Any]]:

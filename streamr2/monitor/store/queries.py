@@ -4,32 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamr2.inputs.columns import Floats, Integers
 from streamr2.inputs.times import EARLIEST, LATEST
 from streamr2.monitor.store.catalogue import Kind, Series
-from streamr2.monitor.store.cells import Records, joined_records, states_by
+from streamr2.monitor.store.cells import Records, joined_records
 from streamr2.monitor.store.ledger import Ledger
-from streamr2.monitor.store.schema import place_of, start_of
+from streamr2.monitor.store.schema import place_of
 from streamr2.monitor.store.segments import Segment
 
 
-class Predictions(NamedTuple):
-    """All of a model's predictions in each hour that has any, labelled or not."""
-
-    starts: Integers
-    count: Integers  # type: ignore[assignment]
-    # These are NaN where an earlier schema has not kept the predictions that never got a label.
-    mean: Floats
-    variance: Floats
-
-
-class WorstRow(NamedTuple):
-    size: float  # of the error
+class KeptRow(NamedTuple):
+    size: float  # of the error; NaN without a label or a prediction
     id: bytes
     start: int  # of its bucket
     segment: Segment
     y_true: float
     y_pred: float
+    model: str
 
 
 def bucket_series(ledger: Ledger, model: str, segment: Segment) -> list[int]:
@@ -56,29 +46,11 @@ def checked_records(ledger: Ledger, series: int, first: int, end: int) -> Record
     return records
 
 
-def predictions_by_hour(
-    ledger: Ledger, model: str, name: str | None = None, first: int = EARLIEST, end: int = LATEST
-) -> Predictions:
-    """`name` is one name in a segment, such as "city=oslo"."""
-    segment = () if name is None else (name,)
-    hours, unpaired = (
-        ledger.remembered(Series(kind, model, segment), first, end)
-        for kind in (Kind.HOURS, Kind.UNPAIRED)
-    )
-    both = joined_records([hours[hours["predicted"] > hours["missing_predictions"]], unpaired])
-    starts, states = states_by(start_of(both["place"]), both)
-    places = np.searchsorted(starts, start_of(both["place"]))
-    count = np.bincount(places, both["predicted"] - both["missing_predictions"]).astype(np.int64)
-    known = np.where(states["n"] == count, 1, np.nan)
-    variance = states["m2_pred"] / np.maximum(count, 1)
-    return Predictions(np.array(starts), count, states["mean_pred"] * known, variance * known)
-
-
 def worst_rows(
     ledger: Ledger, model: str, segment: Segment, first: int, count: int
-) -> list[WorstRow]:
+) -> list[KeptRow]:
     """Give the kept rows with the largest errors, from the bucket at `first` on, worst first."""
-    model_id, worst = ledger.catalogue.model(model).id, dict[bytes, WorstRow]()
+    model_id, worst = ledger.catalogue.model(model).id, dict[bytes, KeptRow]()
     series = bucket_series(ledger, model, segment)
     for run in ledger.runs(model_id, first):
         listed = run.listed()
@@ -89,22 +61,23 @@ def worst_rows(
             if len(worst) == count and listed["size"][places[0]] <= min(worst.values()).size:
                 break
             ids, places = run.ids_at(places[:count]), places[count:]
-            for row in _kept_rows(ledger, ids, model_id):
-                if row.start >= first and set(segment) <= set(row.segment):
+            for row in kept_rows(ledger, ids):
+                is_wanted = row.model == model and row.start >= first and row.size >= 0
+                if is_wanted and set(segment) <= set(row.segment):
                     worst[row.id] = row
             worst = {row.id: row for row in sorted(worst.values(), reverse=True)[:count]}
     return list(worst.values())
 
 
-def _kept_rows(ledger: Ledger, ids: list[bytes], model: int) -> list[WorstRow]:
+def kept_rows(ledger: Ledger, ids: list[bytes]) -> list[KeptRow]:
+    """Give each model's prediction for each of these ids, with its label if it has one."""
     entries = ledger.entries_of(ids)
-    y_true, (scored, errors) = entries.labels(len(ids))[1], entries.scored(len(ids))
-    named = ledger.catalogue.series(scored.series.tolist())
-    columns = (c.tolist() for c in (errors, scored.row, scored.start, scored.series, scored.value))
+    made, labels = entries.at(entries.model > 0), entries.labels(len(ids))[1].tolist()
+    named = ledger.catalogue.series(made.series.tolist())
+    columns = (part.tolist() for part in (made.row, made.start, made.series, made.value))
     return [
-        WorstRow(abs(error), ids[row], start, named[series].segment, float(y_true[row]), y_pred)
-        for (error, row, start, series, y_pred), own in zip(
-            zip(*columns, strict=True), scored.model == model, strict=True
+        KeptRow(
+            abs(p - labels[row]), ids[row], start, named[n].segment, labels[row], p, named[n].model
         )
-        if own
+        for row, start, n, p in zip(*columns, strict=True)
     ]

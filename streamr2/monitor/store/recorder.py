@@ -1,7 +1,6 @@
 """Checks predictions and labels, and makes events of them."""
 
 import math
-import sys
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -50,7 +49,7 @@ class Recorder(TakesRows):
     ) -> None:
         """Record a prediction, made at `time` or now. Another for its id and model corrects it."""
         now = int(self._now())
-        key, value = _row_id(row_id), self._value(y_pred, "y_pred")
+        key, value = stored_row_id(row_id), self._value(y_pred, "y_pred")
         stamp = NOT_GIVEN if time is None else _stamp(time, now)
         numbers = pack_event(value, stamp, now, 0, len(key))
         name = _series_name(model_name(model), () if segment is None else as_segment(segment))
@@ -58,7 +57,7 @@ class Recorder(TakesRows):
 
     def label(self, row_id: object, y_true: object) -> None:
         """Record an actual value, before or after its predictions. Again, it corrects."""
-        now, key = int(self._now()), _row_id(row_id)
+        now, key = int(self._now()), stored_row_id(row_id)
         numbers = pack_event(self._value(y_true, "y_true"), NOT_GIVEN, now, 0, len(key))
         self._submit([(1, now, LABEL, key, numbers)], 1)
 
@@ -140,16 +139,15 @@ def stored_ids(row_ids: object) -> list[bytes]:
             ids = list(map(str.encode, values))
             if max(map(len, ids)) <= LONGEST_ID:
                 return ids
-    return [_row_id(value, row) for row, value in enumerate(values)]
+    return [stored_row_id(value, row) for row, value in enumerate(values)]
 
 
-def _row_id(value: object, row: int | None = None) -> bytes:
+def stored_row_id(value: object, row: int | None = None) -> bytes:
     """An integer is the same id as its decimal text."""
     if type(value) is str:
         return stored_id(value)
     with suppress(ValueError):
-        is_uuid = isinstance(value, getattr(sys.modules.get("uuid"), "UUID", ()))
-        key = str(value) if is_uuid else as_key(value, "row_id")
+        key = as_key(value, "row_id")
         if isinstance(key, str):
             return stored_id(key)
         if isinstance(key, int) and -(2**63) <= key < 2**64:

@@ -1,13 +1,14 @@
-"""What it means to accept an alarm: the hours that are flagged now become the usual ones."""
+"""What it means to accept, to retire and to mute."""
 
 from collections import defaultdict
 
+from streamr2.inputs.durations import Duration, duration_seconds
 from streamr2.inputs.times import DAY, EARLIEST
 from streamr2.monitor.store.history import Decided, History
 from streamr2.monitor.store.schema import Ruling
 from streamr2.monitor.verdicts.findings import ALARMS, Finding, is_current, runs_of_alarms
 from streamr2.monitor.verdicts.judging import Question, Verdicts
-from streamr2.monitor.verdicts.thresholds import ACCEPTED_DAYS
+from streamr2.monitor.verdicts.thresholds import ACCEPTED_DAYS, LONGEST_MUTE_DAYS
 from streamr2.monitor.verdicts.values import ruling_of
 
 RULINGS = {
@@ -44,6 +45,15 @@ def acceptances(history: History, now: float, segment: str | None) -> list[Decid
 def retirement(segment: str | None, now: int) -> list[Decided]:
     """Its earlier traffic is no longer the usual, even if a new prediction revives it."""
     return [Decided(segment, one, now, now) for one in (Ruling.RETIRED, Ruling.TRAFFIC_ACCEPTED)]
+
+
+def muting(segment: str | None, duration: Duration, now: int) -> list[Decided]:
+    seconds = duration_seconds(duration, "the mute's duration", allow_zero=True)
+    if seconds > LONGEST_MUTE_DAYS * DAY:
+        raise ValueError(
+            f"a mute lasts {LONGEST_MUTE_DAYS} days at most; accept an alarm that is here to stay"
+        )
+    return [Decided(segment, Ruling.MUTED, now + seconds, now)]
 
 
 def _decision(run: list[Finding], history: History, now: int, labelled_until: int) -> Decided:

@@ -57,7 +57,7 @@ class ErrorVerdicts:
             segments = Stepped(series, hours, dimension.rows, schedule, stop)
             # A segment that is alone in its dimension cannot stand out, so it has no past to judge.
             blocks = 1 if len(dimension.rows) == 1 else None
-            scanned = segments.scanned(Blame(schedule, sensitivity), blocks)
+            scanned = segments.scanned(Blame(schedule, sensitivity), blocks, of_model)
             found = degraded_segments(series, dimension, scanned.degradations(), of_model)
             self._record(scanned, found)
 

@@ -51,7 +51,26 @@ class Incident(NamedTuple):
 
 @public
 class Health(NamedTuple):
-    """`window` and `coverage` are of the rows that were judged, which run up to `end`."""
+    """The verdict on a model, or on one of its segments. It prints as a sentence.
+
+    Attributes
+    ----------
+    status, cause
+        What is wrong, if anything, and in what way.
+    end, coverage, window
+        The time at which the judged rows end, the share of their predictions that have a label, and
+        their accumulator. They are those of the last day or the last delivery of labels.
+    check
+        The verdict on the errors alone, which says how large a rise would have shown.
+    since
+        When the fault began.
+    segments
+        The segments that are to blame, if any stand out.
+    muted_until
+        When its mute ends, or None. The status is true either way.
+    came_last_hour
+        The predictions and the labels that came in the last whole hour.
+    """
 
     status: Status
     cause: Cause | Fault | None
@@ -60,7 +79,9 @@ class Health(NamedTuple):
     window: Accumulator
     check: Check
     since: datetime | None = None
-    segments: tuple[str, ...] = ()  # those to blame, worst first
+    segments: tuple[str, ...] = ()
+    muted_until: datetime | None = None
+    came_last_hour: tuple[int, int] = (0, 0)
 
     def __str__(self) -> str:
         if self.status not in ALARMS:
@@ -71,13 +92,22 @@ class Health(NamedTuple):
             return f"{verdict} (window ending {label(self.end, '1m')} UTC, {coverage})"
         since = f" since {label(self.since, '1m')} UTC" if self.since else ""
         where = f", in {listed(self.segments)}" if self.segments else ""
-        return f"{self.status}{since}{where}: {self._meaning()}"
+        muted = f" (muted until {label(self.muted_until, '1m')} UTC)" if self.muted_until else ""
+        return f"{self.status}{since}{where}: {meaning(self)}{muted}"
 
-    def _meaning(self) -> str:
-        if self.status == "drifted":
-            return f"errors stay far above the reference, mostly from {self.cause}"
-        if self.status != "degraded":
-            return MEANINGS[self.cause or self.status]
-        change = f"MSE {self.check.baseline.mse:.3g} to {self.check.window.mse:.3g}"
-        overall = "overall " if self.segments else ""
-        return f"mostly {self.cause}; {overall}{change}"
+
+def meaning(health: Health) -> str:
+    """Say in a few words what an alarm has seen."""
+    if health.status == "drifted":
+        return f"errors stay far above the reference, mostly from {health.cause}"
+    if health.status != "degraded":
+        return MEANINGS[health.cause or health.status]
+    usual, now = health.check.baseline, health.check.window
+    overall = "overall " if health.segments else ""
+    change = f"; {overall}MSE {usual.mse:.3g} to {now.mse:.3g}" if usual.n and now.n else ""
+    return f"mostly {health.cause}{change}"
+
+
+def is_ringing(health: Health) -> bool:
+    """Say whether it is in alarm, and not muted."""
+    return health.status in ALARMS and not health.muted_until

@@ -9,16 +9,17 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from streamr2.accumulators.accumulator import snapshot
-from streamr2.inputs.times import DAY, EPOCH, LATEST
+from streamr2.inputs.times import DAY, EARLIEST, EPOCH, LATEST
 from streamr2.kernel.threads import in_threads, thread_limit
-from streamr2.monitor.store.history import FIRST_DAYS, History
+from streamr2.monitor.store.history import History
 from streamr2.monitor.store.schema import Ruling, start_of
 from streamr2.monitor.verdicts.deliveries import Deliveries
 from streamr2.monitor.verdicts.drift import drifts
 from streamr2.monitor.verdicts.errors import ErrorVerdicts
 from streamr2.monitor.verdicts.findings import ALARMS, Finding, is_current, runs_of_alarms
-from streamr2.monitor.verdicts.health import Health, Incident
+from streamr2.monitor.verdicts.health import Health
 from streamr2.monitor.verdicts.hours import Clock, Series
+from streamr2.monitor.verdicts.incidents import blamed, concerning, incident_of
 from streamr2.monitor.verdicts.signs import bad_data
 from streamr2.monitor.verdicts.stalls import stalls
 from streamr2.monitor.verdicts.thresholds import MODEL_DAYS, SEGMENT_DAYS
@@ -73,6 +74,7 @@ class Verdicts:
         self._window = math.ceil(question.window / history.hour)
         self._deliveries = deliveries = Deliveries.of(recent)
         self._retired = {one.segment for one in history.decisions if one.ruling == Ruling.RETIRED}
+        self._mutes = {d.segment: d.time for d in history.decisions if d.ruling == Ruling.MUTED}
 
         def of_errors() -> list[Finding]:
             errors = ErrorVerdicts(recent, deliveries, self._window)
@@ -102,7 +104,7 @@ class Verdicts:
         by_series: dict[str | None, list[Finding]] = {name: [] for name in self._series.names}
         for finding in self.findings:
             by_series[finding.segment].append(finding)
-        by_series[None] = of_model(self.findings)
+        by_series[None] = concerning(self.findings, None)
         return {
             name: self._health(row, by_series[name])
             for row, name in enumerate(self._series.names)
@@ -120,21 +122,26 @@ class Verdicts:
         else:
             start = max(0, int(np.flatnonzero(deliveries.is_latest).min(initial=stop - clock.day)))
         predicted = hours["predicted"][row, start:stop].sum()
-        check = self._checks[row]
+        check, runs = self._checks[row], list(filter(is_current, runs_of_alarms(findings)))
+        alarms = [[one for one in run if one.is_current] for run in runs if run[0].status in ALARMS]
+        # The last whole hour is the one before the hour that is running.
+        came = (hours[name][row, -2:-1].sum() for name in ("predictions_came", "labels_came"))
         health = Health(
-            status=check.status,
-            cause=None,
-            end=clock.time(stop),
-            coverage=float(hours.labelled[row, start:stop].sum() / (predicted or math.nan)),
-            window=snapshot(hours.states_at(row, start, stop)),
-            check=check,
+            check.status,
+            None,
+            clock.time(stop),
+            float(hours.labelled[row, start:stop].sum() / (predicted or math.nan)),
+            snapshot(hours.states_at(row, start, stop)),
+            check,
+            muted_until=self._muted_until(self._series.names[row], alarms),
+            came_last_hour=(int(next(came)), int(next(came))),
         )
-        if not (run := next(filter(is_current, runs_of_alarms(findings)), None)):
+        if not (run := next(iter(runs), None)):
             return health
         if run[0].status not in ALARMS:
             return health._replace(status=run[0].status)
-        incident = _incident("", run, clock.time(clock.length))
-        segments = () if row else _blamed([one for one in run if one.is_current])
+        incident = incident_of("", run, clock.time(clock.length))
+        segments = () if row else blamed(alarms[0])
         if run[0].status == "degraded":
             cause = cast(Cause, incident.cause)
             check = check._replace(
@@ -148,44 +155,10 @@ class Verdicts:
             check=check,
         )
 
-
-def of_model(findings: list[Finding]) -> list[Finding]:
-    """A model takes on the alarms of its segments, but not their doubts."""
-    return [one for one in findings if not one.segment or (one.status in ALARMS and one.is_blamed)]
-
-
-def incidents(model: str, findings: list[Finding], now: datetime) -> list[Incident]:
-    """Give the runs of alarms that were the status at some hour, oldest first."""
-    found: list[Incident] = []
-    for run in runs_of_alarms(one for one in findings if one.status in ALARMS):
-        incident = _incident(model, run, now)
-        worse = [one for one in found if _overlap(one, incident, now) > timedelta()]
-        hidden = sum((_overlap(one, incident, now) for one in worse), timedelta())
-        is_status = incident.end is None and all(one.end for one in worse)
-        # The comparisons date one fault a little differently, so the edges of a worse one are its.
-        stands_out = _overlap(incident, incident, now) - hidden > timedelta(1)
-        if (
-            not worse
-            or is_status
-            or (stands_out and all(w.status != incident.status for w in worse))
-        ):
-            found.append(incident)
-    return sorted(found, key=lambda one: one.start)
-
-
-def _overlap(one: Incident, other: Incident, now: datetime) -> timedelta:
-    return min(one.end or now, other.end or now) - max(one.start, other.start)
-
-
-def _incident(model: str, run: list[Finding], now: datetime) -> Incident:
-    """Sum up a run of alarms. A degradation that has lasted for weeks is called a drift."""
-    end = None if is_current(run) else max(one.end or now for one in run)
-    # A segment that is to blame shows the cause more sharply than the whole does.
-    clearest = max(run, key=lambda one: (one.is_current, bool(one.segment)))
-    has_lasted = (end or now) - run[0].start > timedelta(FIRST_DAYS)
-    status = "drifted" if run[0].status == "degraded" and has_lasted else run[0].status
-    return Incident(model, status, clearest.cause, _blamed(run), run[0].start, end)
-
-
-def _blamed(run: list[Finding]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(one.segment for one in run if one.segment and one.is_blamed))
+    def _muted_until(self, segment: str | None, alarms: list[list[Finding]]) -> datetime | None:
+        """A model is muted too while all its alarms are in segments that are."""
+        until = max(self._mutes.get(name, EARLIEST) for name in (None, segment))
+        if not segment and alarms:
+            names = [name for run in alarms for name in blamed(run) or [None]]
+            until = max(until, min(self._mutes.get(name, EARLIEST) for name in names))
+        return EPOCH + timedelta(seconds=until) if until > self._series.clock.now else None

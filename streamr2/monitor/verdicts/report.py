@@ -4,8 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from streamr2.inputs.text import html_table, label
-from streamr2.monitor.verdicts.findings import ALARMS
-from streamr2.monitor.verdicts.health import Health
+from streamr2.monitor.verdicts.health import Health, is_ringing
 from streamr2.saving.pickled_names import public
 
 
@@ -40,5 +39,6 @@ class Report(NamedTuple):
 
 
 def needs_attention(report: Report) -> bool:
-    alarms = any(health.status in ALARMS for health in report.health.values())
+    """A model's verdict covers its segments, so theirs are not looked at."""
+    alarms = any(is_ringing(health) for (_, part), health in report.health.items() if not part)
     return alarms or bool(report.recent_loss or report.damaged)

@@ -1,5 +1,6 @@
 """Runs the method of `check` through some of a model's hours."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -76,14 +77,23 @@ class Stepped:
         )
         self.history = self.history._replace(steps=steps.in_units(size))
 
-    def scanned(self, method: Method, blocks: int | None = None) -> Scanned:
-        """Judge all the steps, or only the last few `blocks` of them."""
+    def scanned(
+        self, method: Method, blocks: int | None = None, shared: Sequence[Degradation] = ()
+    ) -> Scanned:
+        """Judge all the steps, or only the last few `blocks` of them.
+
+        The hours of `shared` faults are left out of every row's baseline.
+        """
+        left_out = np.zeros(self.history.length, bool)
+        for fault in shared:
+            left_out[self._step_of[fault.hours]] = True
         accepted = self._series.decided(Ruling.ERRORS_ACCEPTED)[self.rows]
         births = self._step_of[accepted[(accepted > 0) & (accepted < len(self._step_of))]]
         # The first hours of an older model have no baseline before them, so they count as usual.
         first = self.history.length // 3 if self._series.is_older[0] else 0
         starts = block_starts(self.history, first, set(births.tolist()))
-        return Scanned(self, scan(self.history, method, starts[-(blocks or 0) :]))
+        found = scan(self.history, method, starts[-(blocks or 0) :], left_out=left_out)
+        return Scanned(self, found)
 
 
 class Scanned(NamedTuple):

@@ -22,6 +22,8 @@ NEW_DAYS = 28
 HOLD_HOURS = 5
 # `accept` keeps this much of the new level: enough for a verdict, and recent enough for a drift.
 ACCEPTED_DAYS = 3
+# A mute must end while someone still remembers it.
+LONGEST_MUTE_DAYS = 366
 # A model's sums are read this far back, and those of its segments over the shorter span.
 MODEL_DAYS, SEGMENT_DAYS = 400, 84
 # A segment's labels are read by their arrival this far back. Before that, their own times serve.

@@ -30,7 +30,7 @@ from streamr2.statistics.noise import normal_quantile, student
 
 # By measure. The less its spread resembles a normal law on real logs, the less it counts.
 MEASURE_WEIGHTS = np.array([1, 0.95, 0.8, 0.85, 0.55, 0.75])
-USUAL_ALPHA, LIMIT = 0.001, 2.77  # that limit gives real logs under one alarm a month
+USUAL_ALPHA, LIMIT = 0.001, 2.8  # that limit gives real logs under one alarm a month
 WINDOW_WORTH = 1.25  # degrees of freedom from each separate window; overlap adds, quantiles cost
 FEWEST_STEPS = 6  # with rows, in a baseline; and in a window that shows repeated predictions
 FEWEST_ROWS = 5  # in a window that usually has twice as many or more

@@ -47,16 +47,21 @@ class Scan(NamedTuple):
 
 
 def scan(
-    history: History, method: Method, starts: Sequence[int], usual: Mask | None = None
+    history: History,
+    method: Method,
+    starts: Sequence[int],
+    usual: Mask | None = None,
+    left_out: Mask | bool = False,
 ) -> Scan:
     """Judge the blocks of steps that begin at `starts`, each against the weeks before it.
 
-    If `usual` marks some steps, those are the baseline instead.
+    The steps that are `left_out` join no baseline. If `usual` marks some steps, those are the
+    baseline of every block instead.
     """
     steps, schedule = history.steps, history.schedule
     episodes: list[list[Episode]] = [[] for _ in steps.rows]
     for start, stop in zip(starts, [*starts[1:], history.length], strict=True):
-        flagged = in_alarm(episodes, history.length)
+        flagged = in_alarm(episodes, history.length) | left_out
         chosen = schedule.baseline_for(start, steps.rows > 0, flagged) if usual is None else usual
         baseline = _baseline(steps, chosen)
         scores = method.scores(baseline, steps, slice(start, stop))

@@ -42,6 +42,11 @@ class Column(NamedTuple):
         return cls(texts, _widest(texts), _widest(texts), "right")
 
 
+def plain_console() -> Console:
+    """Make one that takes no text for markup."""
+    return Console(markup=False, emoji=False, highlight=False)
+
+
 def print_table(
     console: Console, columns: list[Column], spare: list[Column], full_format: str, gap: int = 2
 ) -> None:

@@ -1,69 +1,59 @@
 """The figure: a scorecard's numbers, and a sample's points."""
 
-import io
-import warnings
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.text import Text
 
 from streamr2.accumulators.accumulator import Accumulator
+from streamr2.accumulators.container import states_at
 from streamr2.evaluation.sample import Sample
 from streamr2.evaluation.sums import Sums
-from streamr2.evaluation.verdicts import Degradations
 from streamr2.inputs.keys import natural
-from streamr2.inputs.text import label, listed, shortened
-from streamr2.inputs.zones import as_zone
+from streamr2.reports.figures import (
+    ABOVE,
+    STYLE,
+    ShownFigure,
+    as_dates,
+    colour,
+    name,
+    provide_fonts,
+)
+from streamr2.reports.scorecard_verdicts import Degradations
 
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a"]
 LOSSES = {"offset": "#762a83", "gain": "#e6ab02", "noise": "#bbbbbb"}
 HOLLOW: Any = {"marker": "o", "fillstyle": "none", "markeredgewidth": 0.6}
 DEGRADED = {"marker": "s", "markersize": 10, "fillstyle": "none", "color": "#c00000", "ls": ""}
-ABOVE: Any = {
-    "loc": "lower right",
-    "bbox_to_anchor": (1, 1),
-    "borderaxespad": 0,
-    "columnspacing": 1,
-}
+# These are not the models' colours, which the other panels use.
+GROUP_COLOURS = [
+    "#332288",
+    "#117733",
+    "#cc6677",
+    "#ddaa33",
+    "#44aa99",
+    "#aa4499",
+    "#88ccee",
+    "#661100",
+]
+LINE_STYLES: Any = ["-", "--", ":", "-."]
 MOST_GROUPS = 25
 FLOOR = -1.0  # lower R² is drawn here, or one bad period would flatten the rest
-STYLE: Any = {
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "axes.titlelocation": "left",
-    "axes.titlesize": 11,
-    "font.size": 9,
-    "legend.frameon": False,
-    "text.usetex": False,
-}
-# Matplotlib's own font of boxes. It warns of each box, unless this font was asked for by name.
-BOXES = "Last Resort High-Efficiency"
-REGULAR_WEIGHT = 400
-
-
-class ShownFigure(Figure):
-    def _repr_png_(self) -> bytes:
-        """Lets a notebook show the figure, though pyplot never saw it."""
-        image = io.BytesIO()
-        self.savefig(image, format="png")
-        return image.getvalue()
 
 
 def draw(sums: Sums, degradations: Degradations | None = None) -> Figure:
-    """Draw the figure. If no installed font has some name's characters, warn once and say so."""
+    """Draw a scorecard."""
     options, sample = sums.options, sums.sample
     with matplotlib.rc_context(STYLE):
         figure = ShownFigure(figsize=(12, 7.5 if sample else 4.2), dpi=110, layout="constrained")
         *upper, (c, d) = figure.subplots(1 + bool(sample), 2, width_ratios=[3, 2], squeeze=False)
-        groups = breakdown(c, sums, degradations or Degradations(sums))
+        if options.by and options.every:
+            groups = groups_over_time(c, sums)
+        else:
+            groups = breakdown(c, sums, degradations or Degradations(sums))
         losses(d, sums)
         if sample:
             ((a, b),) = upper
@@ -77,97 +67,15 @@ def draw(sums: Sums, degradations: Degradations | None = None) -> Figure:
         colours = ["black", *map(colour, range(len(sums.cells)))]
         handles = [Line2D([], [], color=c, linewidth=3) for c in colours]
         shown = slice(0 if sample else 1, None)
-        figure.legend(
-            handles[shown],
-            map(name, names[shown]),
-            loc="outside upper center",
-            ncols=min(6, len(names)),
-        )
-        # Finding a figure's texts is slow, and every font has ASCII.
-        is_plain = all(name(key).isascii() for key in [*names, *options.by, *groups])
-        boxes = [] if is_plain else add_fonts(figure)
-    if boxes:
-        warnings.warn(
-            f"no installed font has the characters {listed(boxes)}, so the figure shows boxes in "
-            "their place; install a font that has them, such as one of the Noto fonts",
-            stacklevel=3,
-        )
+        if sample or not (options.by and options.every):  # or no panel has the models' colours
+            figure.legend(
+                handles[shown],
+                map(name, names[shown]),
+                loc="outside upper center",
+                ncols=min(6, len(names)),
+            )
+        provide_fonts(figure, [*names, *options.by, *groups])
     return figure
-
-
-def add_fonts(figure: Figure) -> list[str]:
-    """Give each text the further fonts that it needs, and return the characters that none has.
-
-    The texts keep their fonts, so these apply whenever the figure is saved.
-    """
-    texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
-    usual = matplotlib.rcParams["font.family"]
-    missing = {character for text in texts for character in text.get_text()}
-    for family in usual:
-        missing -= characters_in(family, missing)
-    if not missing:
-        return []
-    offers = {family: characters_in(family, missing) for family in installed_families()}
-    chosen = []
-    # The font that has the most comes first, so that a name is seldom set in several.
-    for family in sorted(offers, key=lambda family: -len(offers[family])):
-        if offers[family] & missing:
-            chosen.append(family)
-            missing -= offers[family]
-    for text in texts:
-        text.set_fontfamily([*usual, *chosen, *([BOXES] if missing else [])])
-    return sorted(missing)
-
-
-def characters_in(family: str, characters: Iterable[str]) -> set[str]:
-    """Those of the characters that the family's regular font can draw."""
-    try:
-        wanted = font_manager.FontProperties(family=[family])
-        path = font_manager.findfont(wanted, fallback_to_default=False, rebuild_if_missing=False)
-        font = font_manager.get_font(path)
-    except ValueError, OSError, RuntimeError:  # the font is absent or damaged
-        return set()
-    return {character for character in characters if font.get_char_index(ord(character))}
-
-
-def installed_families() -> list[str]:
-    """Make every installed font usable by Matplotlib, and return their families in order."""
-    manager = font_manager.fontManager
-    # Matplotlib lists the fonts once and keeps the list on disk, so it misses any installed since.
-    for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
-        with suppress(OSError, RuntimeError, ValueError):  # damaged, or made of bitmaps
-            manager.addfont(path)
-
-    def oddness(font: font_manager.FontEntry) -> tuple[bool, int]:
-        weight = font_manager.weight_dict.get(str(font.weight), font.weight)
-        return font.style != "normal", abs(int(weight) - REGULAR_WEIGHT)
-
-    plainest = {font.name: font for font in sorted(manager.ttflist, key=oddness, reverse=True)}
-    # Matplotlib logs a complaint at each use of a family that has no regular weight.
-    manager.ttflist += [
-        replace(font, weight=REGULAR_WEIGHT) for font in plainest.values() if oddness(font)[1]
-    ]
-    return sorted(plainest.keys() - {BOXES})
-
-
-def colour(model: int) -> str:
-    return COLOURS[model % len(COLOURS)]
-
-
-def name(key: object) -> str:
-    """Short, and never taken for mathtext."""
-    text = ", ".join(map(label, key)) if isinstance(key, tuple) else label(key)
-    return shortened(text, 20).replace("$", r"\$")
-
-
-def as_dates(axes: Axes, seconds: Any, tz: str) -> Any:
-    from matplotlib.dates import ConciseDateFormatter
-
-    axes.xaxis_date(zone := as_zone(tz))
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator(), zone))  # type: ignore[no-untyped-call]
-    axes.set_xlabel(f"time ({tz})")
-    # Matplotlib's margins must stay within the years 1 to 9999.
-    return (np.clip(seconds, -3e10, 2e11) * 1000).astype("M8[ms]")
 
 
 def over_time(axes: Axes, sums: Sums, sample: Sample) -> None:
@@ -269,6 +177,36 @@ def breakdown(axes: Axes, sums: Sums, degradations: Degradations) -> list[Any]:
     handles = [Line2D([], [], **{"color": "grey"} | looks[mark]) for mark in shown]
     axes.legend(handles, shown, ncols=4, **ABOVE)
     return [] if sums.options.every else keys
+
+
+def groups_over_time(axes: Axes, sums: Sums) -> list[Any]:
+    """Draw each group's R² by period, with a style of line for each model. Return those named."""
+    first_model, options = next(iter(sums.cells)), sums.options
+    totals = sums.margin(first_model, False)
+    groups = sorted(totals, key=natural)
+    title = f"R² per {options.every}"
+    if len(groups) > len(GROUP_COLOURS):
+        title += f": the {len(GROUP_COLOURS)} lowest of {len(groups):,} groups"
+        groups = [groups[i] for i in np.argsort([totals[g].r2 for g in groups])][
+            : len(GROUP_COLOURS)
+        ]
+    periods = sorted({key[-1] for cells in sums.cells.values() for key in cells} - {None})
+    places = as_dates(axes, np.array([start.timestamp() for start in periods]), options.tz)
+    styles, is_cut = dict(zip(sums.cells, LINE_STYLES, strict=False)), False
+    for (model, style), (i, group) in product(styles.items(), enumerate(groups)):
+        parts = group if len(options.by) > 1 else (group,)
+        r2 = states_at(sums.cells[model], [(*parts, start) for start in periods])["r2"]
+        look: Any = {"color": GROUP_COLOURS[i], "markersize": 3 if len(periods) <= 100 else 1}
+        axes.plot(places, np.maximum(r2, FLOOR), marker="o", linestyle=style, linewidth=1, **look)
+        is_cut |= bool((r2 < FLOOR).any())
+    handles = [Line2D([], [], color=shade) for shade in GROUP_COLOURS[: len(groups)]]
+    names = list(map(name, groups))
+    for model, style in styles.items() if len(sums.cells) > 1 else ():
+        handles.append(Line2D([], [], color="grey", linestyle=style))
+        names.append(name(model))
+    axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1))
+    axes.set_title(title + " (below −1 is drawn at −1)" * is_cut)
+    return groups
 
 
 def losses(axes: Axes, sums: Sums) -> None:

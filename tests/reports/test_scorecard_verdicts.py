@@ -4,10 +4,10 @@ import pytest
 from streams import DAY, HOUR, stream
 
 import streamr2 as sr
-from streamr2.evaluation import verdicts
 from streamr2.evaluation.engines import paths
 from streamr2.files import sources
 from streamr2.plot import plot
+from streamr2.reports import scorecard_verdicts as verdicts
 
 TIMES, Y, P = stream(np.random.default_rng(1), "normal", 60, "plain", 6)
 INCIDENT = P + 3 * (TIMES // HOUR == 5 * 24 + 9)

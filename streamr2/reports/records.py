@@ -1,4 +1,4 @@
-"""A scorecard's results as JSON or CSV."""
+"""Results as JSON or CSV."""
 
 import io
 import json
@@ -13,19 +13,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamr2.evaluation import results, verdicts
+from streamr2.evaluation import results
 from streamr2.evaluation.results import ModelResults, Records
 from streamr2.evaluation.sums import Sums
 from streamr2.inputs.text import printable, spreadsheet_text
+from streamr2.reports.scorecard_verdicts import r2_bounds
 
 PAGE = 10_000  # rows that are Python objects at once
+FIRST_NUMBERS = ("n", "y_true")  # the columns before one of these hold text
 
 
 def pages(sums: Sums, n_features: int | None) -> Iterator[Records]:
     """A row for each model, group and period; at least one page, though perhaps an empty one."""
     options = sums.options
     if not (options.by or options.every):
-        low, high = zip(*(verdicts.r2_bounds(sums, model) for model in sums.cells), strict=True)
+        low, high = zip(*(r2_bounds(sums, model) for model in sums.cells), strict=True)
         yield results.overall(sums, n_features) | {"r2_low": list(low), "r2_high": list(high)}
         return
     renamed = {options.key_names()[0]: "group"} if len(options.by) == 1 else {}
@@ -67,7 +69,7 @@ def print_csv(pages: Iterable[Records]) -> None:
     for number, page in enumerate(pages):
         if not number:
             print(",".join(_csv_fields([spreadsheet_text(shown(n)) for n in page]).to_pylist()))
-        for name in takewhile(lambda name: name != "n", list(page)):
+        for name in takewhile(lambda name: name not in FIRST_NUMBERS, list(page)):
             page[name] = plain(page[name])
             texts = {
                 v: v if v is None else spreadsheet_text(shown(str(v))) for v in set(page[name])

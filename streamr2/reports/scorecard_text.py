@@ -8,11 +8,10 @@ import numpy as np
 
 from streamr2.accumulators.container import keys_and_states
 from streamr2.accumulators.errors import ZERO_TRUE
-from streamr2.evaluation import results, verdicts
+from streamr2.evaluation import results
 from streamr2.evaluation.options import AGAINST_BASELINE
 from streamr2.evaluation.results import ModelResults, Records
 from streamr2.evaluation.sums import Sums
-from streamr2.evaluation.verdicts import Degradations
 from streamr2.inputs.text import (
     TITLES,
     html_table,
@@ -22,6 +21,7 @@ from streamr2.inputs.text import (
     printable,
     shortened,
 )
+from streamr2.reports.scorecard_verdicts import Degradations, lead, r2_bounds
 
 MOST_ROWS = 60  # per model; a longer breakdown shows half as many, those with the lowest R²
 USUALLY_SHOWN = ("r2", "pearson_r2", "rmse", "mae", "bias")
@@ -53,7 +53,7 @@ def sections(sums: Sums, n_features: int | None, degradations: Degradations) -> 
                 numbers["degraded"] = [causes.get(key, "") for key in keys]
             yield _section(sums, title, found.key_columns(places), numbers)
     numbers = results.overall(sums, n_features)
-    intervals = [bounds(*verdicts.r2_bounds(sums, model)) for model in sums.cells]
+    intervals = [bounds(*r2_bounds(sums, model)) for model in sums.cells]
     if "r2" in numbers and set(intervals) != {"-"}:
         numbers["interval"] = intervals
     short = [shortened(model, 22) for model in sums.cells]  # the diagnosis has them in full
@@ -85,8 +85,8 @@ def _section(sums: Sums, title: str, names: Records, numbers: Records) -> Sectio
 
 
 def sentences(sums: Sums, degradations: Degradations) -> Iterator[str]:
-    if lead := verdicts.lead(sums):
-        yield lead
+    if sentence := lead(sums):
+        yield sentence
     for model, total in sums.totals().items():
         yield f"{printable(model)}: {total.diagnose()}{degradations.words(model)}"
     tallies = (errors for found in sums.errors.values() for errors in found.values())

@@ -2,17 +2,12 @@
 
 from rich.console import Console
 
-from streamr2.cli.tables import Column, print_table
-from streamr2.evaluation.display import Section, sections, sentences
 from streamr2.evaluation.sums import Sums
-from streamr2.evaluation.verdicts import Degradations
+from streamr2.reports.scorecard_text import Section, sections, sentences
+from streamr2.reports.scorecard_verdicts import Degradations
+from streamr2.reports.terminal import Column, plain_console, print_table
 
 ROOM_FOR_A_NAME = 24  # spare numbers are left out before a name is folded to less than this
-
-
-def plain_console() -> Console:
-    """One that takes no text for markup."""
-    return Console(markup=False, emoji=False, highlight=False)
 
 
 def print_tables(sums: Sums, n_features: int | None, degradations: Degradations) -> None:

@@ -1,7 +1,6 @@
 """The commands that work on a monitor."""
 
 import signal
-from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -103,17 +102,8 @@ def report(
 
     check_figure(plot)
     with reading(database) as monitor:
-        card = monitor.scorecard(model, by, every, _time_or_duration(since))
+        card = monitor.scorecard(model, by, every, since)
     finish(sums_of(card), format, plot)
-
-
-def _time_or_duration(since: str | None) -> object:
-    if not since or since.strip().endswith(tuple("dhms")):
-        return since
-    try:
-        return datetime.fromisoformat(since)
-    except ValueError:
-        raise ValueError(f"--since is {since!r}; give the likes of 2024-01-31 or 7d") from None
 
 
 def status(
@@ -137,7 +127,7 @@ def status(
     from streamr2.reports.wording import urgency
 
     check_figure(plot)
-    start = _time_or_duration(since) or PLOTTED_SPAN
+    start = since or PLOTTED_SPAN
     with reading(database) as monitor:
         report = monitor.report(window)
         models = [model for model, segment in report.health if not segment]
@@ -185,7 +175,7 @@ def rows(
     check_usage((id is not None and narrows, "--id takes no --model, --segment or --since"))
     with reading(database) as monitor:
         if id is None:
-            models, start = [model] if model else monitor.models(), _time_or_duration(since or "1d")
+            models, start = [model] if model else monitor.models(), since or "1d"
             found, note = worst_kept(monitor, models, segment, start, worst)
             print_notes([note] if note else [])
         columns = as_columns(found, with_model=True) if id is None else monitor.lookup(id)

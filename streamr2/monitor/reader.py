@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from datetime import timedelta
+from datetime import datetime, timedelta
 from importlib import import_module
 from itertools import chain, product
 from numbers import Integral
@@ -18,7 +18,7 @@ from streamr2.inputs.durations import Duration, duration_seconds, duration_text
 from streamr2.inputs.extras import require
 from streamr2.inputs.grid import Grid
 from streamr2.inputs.keys import natural
-from streamr2.inputs.times import DAY, EARLIEST, EPOCH, LATEST
+from streamr2.inputs.times import DAY, EARLIEST, EPOCH, LATEST, checked_seconds
 from streamr2.inputs.zones import period_text
 from streamr2.monitor.histories import models_in_use, read_histories
 from streamr2.monitor.kept_rows import MOST_ROWS, as_columns
@@ -66,9 +66,18 @@ class MonitorReader:
 
     def _first(self, since: object) -> int:
         """Give the start of the first bucket from a time, or from a duration back from now."""
+        if since is None:
+            return EARLIEST
+        if isinstance(since, str) and not since.strip().endswith(tuple("dhmsnDH")):
+            try:
+                since = datetime.fromisoformat(since)
+            except ValueError:
+                raise ValueError(
+                    f"since is {since!r}; give the likes of 2024-01-31 or 7d"
+                ) from None
         if isinstance(since, str | timedelta | np.timedelta64):
             since = max(EARLIEST, self._database.now() - duration_seconds(since, "since"))
-        return EARLIEST if since is None else self._grid.stop(since) * self._grid.width
+        return self._grid.stop(checked_seconds(since, "since")) * self._grid.width
 
     def close(self) -> None:
         """Release the database."""
@@ -188,6 +197,8 @@ class MonitorReader:
         ...     monitor.report().health["eta", None].status
         'not enough data'
         """
+        if most is not None and not (isinstance(most, Integral) and most >= 0):
+            raise ValueError(f"most is {most!r}; it must be a whole number, 0 or more")
         return overview(self, None, window, most)[0]
 
     def incidents(self, model: str = "default", since: object = "28d") -> list[Incident]:

@@ -36,6 +36,7 @@ class Evidence(NamedTuple):
     most: Floats | float = math.inf
     least: float = 0  # a lower level is no fault
     cycle: int = 1  # a fault that shows only at some times of day is judged by whole days of steps
+    recovery: float = RECOVERY
 
 
 class Episode(NamedTuple):
@@ -103,7 +104,7 @@ def _episode(evidence: Evidence, earliest: int, alarm: int, window: int) -> Epis
     peak, places = np.maximum.accumulate(likelihood), np.arange(len(likelihood))
     last_rise = np.maximum.accumulate(places * (np.diff(peak, prepend=0) > 0))
     # An episode that rests on little evidence is over once as much speaks against it.
-    has_recovered = peak - likelihood > np.clip(peak, 0, RECOVERY)
+    has_recovered = peak - likelihood > np.clip(peak, 0, evidence.recovery)
     has_recovered &= places - last_rise >= RECOVERY_SHARE * window
     has_recovered[: alarm - start] = False
     end = int(has_recovered.argmax()) if has_recovered.any() else len(likelihood) - 1

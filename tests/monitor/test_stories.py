@@ -88,6 +88,10 @@ def a_good_canary_that_is_withdrawn(s):
     s.segment["version"][s.between(-72, 48) & (s.chance < 0.1)] = 2
 
 
+def a_better_model_in_one_city(s):
+    s.spoil(s.between(10) & (s.segment["city"] == "oslo"), p=s.y - s.error / 2)
+
+
 def a_better_model(s):
     s.spoil(s.between(33), p=s.y - s.error / 2)
 
@@ -104,6 +108,7 @@ def a_better_model(s):
         a_deployment,
         a_good_canary_that_is_withdrawn,
         a_better_model,
+        a_better_model_in_one_city,
     ],
 )
 def test_ordinary_life_raises_no_alarm(story, regime, event):
@@ -348,6 +353,34 @@ def test_a_small_canary_is_a_third_worse(story):
     assert s.look(24 * 7 + 16).status == "ok"
 
 
+def test_a_bad_canary_is_one_incident(story):
+    s = story(STREAMED, 6)
+    s.segment["version"][rows := s.between(12, 96) & (s.chance < 0.05)] = 2
+    s.spoil(rows, p=s.y - 1.7 * s.error)
+    assert s.look(120).status == "ok"
+    (incident,) = [one for one in s.sums.incidents() if hour_of(one.end) > 0]
+    assert (incident.segments, hour_of(incident.end)) == (("version=2",), pytest.approx(96, abs=3))
+
+
+def test_two_cities_are_accepted_in_turn_and_a_third_is_then_blamed(story):
+    s = story(STREAMED, 13)
+    for city, day, shift in (("oslo", 0, 2), ("lima", 2, -2), ("rome", 11, 3)):
+        s.spoil(s.between(24 * day) & (s.segment["city"] == city), p=s.p + shift * RMSE)
+    for day, city in ((5, "oslo"), (7, "lima")):
+        assert f"city={city}" in s.look(24 * day).segments
+        s.sums.accept(f"city={city}")
+    assert set(s.statuses(24 * 7 + 1, 24 * 11, 31)) == {"ok"}
+    assert s.look(24 * 12).segments == ("city=rome",)
+
+
+def test_a_short_fault_whose_labels_come_a_month_later_is_no_drift(story):
+    s = story(Regime(rate=20, history=50), 33)
+    s.spoil(s.between(0, 60), p=s.p + 2 * RMSE)
+    s.labelled += 30 * DAY
+    health = s.look(24 * 32)
+    assert (health.status, since(health, 0)) == ("degraded", True)
+
+
 def test_a_daily_forecast_stops_or_goes_wrong(story):
     s = story(DAILY)
     s.spoil(s.between(24, 24 * 4), p=3 * s.p)
@@ -421,6 +454,12 @@ def test_one_region_stays_down_after_an_outage_of_all(story):
 
 
 # Values
+
+
+def test_a_model_has_only_ever_predicted_nan(story):
+    s = story(Regime(history=0), 10)
+    s.p[:] = np.nan
+    assert {s.look(hours)[:2] for hours in (12, 24 * 9)} == {("bad data", "missing predictions")}
 
 
 @pytest.mark.parametrize(

@@ -146,5 +146,7 @@ def test_a_decision_on_an_unknown_segment_is_refused(monitor, call):
     monitor.predict(1, 2, segment={"city": "oslo", "app": "ios"})
     with pytest.raises(ValueError, match=r"no segment 'oslo'; it has .*'city=oslo'"):
         getattr(monitor, call)(segment="oslo")
+    with pytest.raises(ValueError, match="names none"):
+        getattr(monitor, call)(segment="")
     with pytest.raises(ValueError, match="give one dimension"):
         getattr(monitor, call)(segment={"city": "oslo", "app": "ios"})

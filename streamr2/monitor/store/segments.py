@@ -21,6 +21,10 @@ def as_segment(segment: object) -> Segment:
 def one_segment(segment: object) -> str | None:
     """Give the one name by which verdicts know a segment, or None for the whole model."""
     names = as_segment(segment)
+    if segment is not None and not names:
+        raise ValueError(
+            f"segment is {segment!r:.80}, which names none; leave it out for the model"
+        )
     if len(names) > 1:
         raise ValueError(f"segment is {segment!r:.80}; give one dimension, such as {names[0]!r}")
     return names[0] if names else None

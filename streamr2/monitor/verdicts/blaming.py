@@ -8,13 +8,21 @@ import numpy as np
 
 from streamr2.accumulators.accumulator import snapshot
 from streamr2.inputs.columns import Floats
-from streamr2.monitor.verdicts.hours import Series
+from streamr2.monitor.store.schema import Ruling
+from streamr2.monitor.verdicts.hours import Series, by_day
 from streamr2.monitor.verdicts.mix import Dimension, Newcomer
 from streamr2.monitor.verdicts.scanned import Degradation
-from streamr2.monitor.verdicts.thresholds import CHANCE, FEWEST_ROWS, NEW_DAYS, SPAN_HOURS, WORSE
+from streamr2.monitor.verdicts.thresholds import (
+    CHANCE,
+    FEWEST_ROWS,
+    NEW_DAYS,
+    NEWCOMER_RECOVERY,
+    SPAN_HOURS,
+    WORSE,
+)
 from streamr2.statistics.checks import Cause, cause_of
 from streamr2.statistics.detection.blame import LIMIT_PER_LOG_SEGMENT
-from streamr2.statistics.detection.steps import ratio, sliding
+from streamr2.statistics.detection.steps import mean_or_nan, median, ratio, sliding
 from streamr2.statistics.episodes import Episode, Evidence, extend
 
 
@@ -53,11 +61,16 @@ class _Sizes(NamedTuple):
 
     @classmethod
     def of(cls, series: Series, rows: list[int], span: slice) -> Self:
-        """A segment without earlier errors has no usual value, and counts as having no rows."""
-        before = slice(max(0, span.start - NEW_DAYS * series.clock.day), span.start)
-        counts, sizes = series.by_time["n"], series.by_time["sum_abs_residual"]
-        usual = ratio(sizes[rows, before].sum(1), counts[rows, before].sum(1))
-        own_counts, own_sizes = (part[rows, span].sum(1) * (usual > 0) for part in (counts, sizes))
+        """The usual MAE is that of the median day before. Without one, a segment has no rows."""
+        day, hours = series.clock.day, series.by_time
+        before = slice(max(0, span.start - NEW_DAYS * day), max(1, span.start))
+        counts, sizes = (
+            np.stack([hours["n"][rows], hours["sum_abs_residual"][rows]])
+            * series.since(Ruling.ERRORS_ACCEPTED)[rows]
+        )
+        daily = (by_day(part[:, before], day).sum(-1) for part in (sizes, counts))
+        usual = np.nan_to_num(median(mean_or_nan(*daily))[:, 0])
+        own_counts, own_sizes = (part[:, span].sum(1) * (usual > 0) for part in (counts, sizes))
         return cls(own_counts, own_sizes, usual * own_counts)
 
     @property
@@ -90,10 +103,9 @@ def _worse_than_older(
         own, expected, variance = sliding(terms, length)
         windows[(own > WORSE * expected) & (own - expected > limit * np.sqrt(variance))] = length
 
-    # An absolute error varies by more than its mean in a fault, and a new version seldom mends
-    # itself. So a row counts as an eighth.
-    weight = rows * (bar > 0) / 8
-    evidence = Evidence(weight * np.minimum(ratio(sizes, rows * bar) - 1, CHANCE), weight, rows)
+    weight = rows * (bar > 0)
+    excess = weight * np.minimum(ratio(sizes, rows * bar) - 1, CHANCE)
+    evidence = Evidence(excess, weight, most=rows, recovery=NEWCOMER_RECOVERY)
     episodes: list[Episode] = []
     extend(episodes, windows, lambda _: evidence)
     return (Degradation(row, e.steps, e.is_over, _cause(series, row, e.steps)) for e in episodes)

@@ -78,8 +78,8 @@ class ErrorVerdicts:
         self.mended[row, hours] |= is_over
         start, end = series.clock.time(hours.start), series.clock.time(hours.stop)
         is_held = bool(self._holds[row, hours].any())
-        name = series.names[row]
-        return Finding(name, "degraded", start, end if is_over else None, cause, is_held, is_blamed)
+        found = Finding(series.names[row], "degraded", start, end if is_over else None, cause)
+        return found._replace(is_held=is_held, is_blamed=is_blamed, known_until=end)
 
     def _judge_by_arrival(self, has_had_faults: bool) -> list[Degradation]:
         """Slow labels land in old hours, a few in each. By their arrival they stand together."""

@@ -51,6 +51,7 @@ class Finding(NamedTuple):
     cause: Cause | Fault | None = None
     is_held: bool = False  # its fault is over, but so lately that the alarm stays
     is_blamed: bool = True  # False for a segment that only shares its model's fault
+    known_until: datetime | None = None  # for errors: late labels have shown the fault up to then
 
     @property
     def is_current(self) -> bool:

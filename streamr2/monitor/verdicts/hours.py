@@ -179,4 +179,4 @@ def by_day(values: Floats, day: int, first: int = 0, empty: float = 0.0) -> Floa
     before = first % day
     days = np.full((*values.shape[:-1], math.ceil((before + values.shape[-1]) / day) * day), empty)
     days[..., before : before + values.shape[-1]] = values
-    return days.reshape(*values.shape[:-1], -1, day)
+    return days.reshape(*values.shape[:-1], days.shape[-1] // day, day)

@@ -96,8 +96,12 @@ class _Levels:
     def learn_accepted(self, i: int) -> None:
         start = self._accepted[i]
         first = slice(start, start + ACCEPTED_DAYS * self._series.clock.day)
-        older = self._older(i, start)
-        self.sizes[i, start:] = self._size(i, first, older) or 1
+        rows, absolute = self._counts[:, first], self._absolute[:, first].sum(1)
+        # Other segments may be faulty too, so the least risen one shows what is ordinary now.
+        units = ratio(absolute, (self.sizes[:, first] * rows).sum(1))
+        others = np.delete(np.where(rows.sum(1) >= FEWEST_ROWS, units, np.inf), i)
+        unit = max(self.unit, others.min() if np.isfinite(others).any() else 0)
+        self.sizes[i, start:] = ratio(absolute[i], rows[i].sum()) / unit or 1
         mean_error = ratio(self._signed[i, first].sum(), self._counts[i, first].sum())
         self.shifts[i, start:] = mean_error - self._mean_error
 
@@ -115,8 +119,9 @@ class _Levels:
         older_scale = ratio(self._scales[..., around].sum(2) @ in_use, older.rows[around].sum())
         growth = ratio(own_scale, older_scale).min()
         allowed = max(self.sizes[in_use, start].max(), typical * growth)
-        is_known = self._counts[i, first] @ (older.rows[first] > 0) >= FEWEST_ROWS
-        self.sizes[i] = min(self._size(i, first, older), allowed) if is_known else typical
+        shown = self._counts[i, first] * (older.rows[first] > 0)
+        size = ratio(self._absolute[i, first] @ (shown > 0), shown @ older.unit[first])
+        self.sizes[i] = min(size, allowed) if shown.sum() >= FEWEST_ROWS else typical
         return Newcomer(self._rows[i], allowed * older.unit, older.rows)
 
     def _older(self, i: int, start: int) -> _Older:
@@ -129,12 +134,6 @@ class _Levels:
         otherwise = ratio(absolute[before].sum(), expected[before].sum())
         unit = np.where(expected > 0, ratio(absolute, expected), otherwise)
         return _Older(members, counts.sum(0), expected, unit)
-
-    def _size(self, i: int, hours: slice, older: _Older) -> float:
-        """Give a segment's MAE in the older ones' unit, in the hours in which they have rows."""
-        is_beside = older.rows[hours] > 0
-        expected = (self._counts[i] * older.unit)[hours] @ is_beside
-        return float(ratio(self._absolute[i, hours] @ is_beside, expected))
 
     @cached_property
     def _scales(self) -> Floats:

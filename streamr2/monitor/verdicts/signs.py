@@ -1,5 +1,6 @@
 """The signs of bad data, to which the comparison of values is applied."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
@@ -19,6 +20,7 @@ from streamr2.monitor.verdicts.thresholds import (
     ORDINARY_ODDS,
     OUTSIDE_RANGE,
     SEGMENT_OUTSIDE_RANGE,
+    WORST_ODDS,
 )
 from streamr2.monitor.verdicts.values import FALLS, RISES, Sign, outside_range
 from streamr2.statistics.detection.steps import (
@@ -44,18 +46,22 @@ def bad_data(model: Series, recent: Series) -> Iterator[Finding]:
 
 def _signs(series: Series) -> Iterator[Sign]:
     made, came = series.by_time, series.hours(_labels_by_arrival)
-    yield from _share("missing predictions", made["missing_predictions"], made["predicted"])
+    yield from _share(
+        "missing predictions", made["missing_predictions"], made["predicted"], WORST_ODDS
+    )
     yield from _share("missing labels", came["missing_labels"], came.labelled)
 
     labels = _Moments(came.states, "true", came.shape)
     yield _level("constant labels", FALLS, labels.spread, labels.rows)
-    mae = partial(labels.mean, came["sum_abs_residual"])
+    mae = labels.unshrunk(partial(labels.mean, came["sum_abs_residual"]))
     yield _level("labels equal predictions", FALLS, mae, labels.rows)
 
     states = series.hours(lambda track: track.unpaired).states
     states += made.states
     predictions = _Moments(states, "pred", made.shape)
-    yield _level("constant predictions", FALLS, predictions.relative_spread, predictions.rows)
+    yield _level(
+        "constant predictions", FALLS, predictions.unshrunk(predictions.spread), predictions.rows
+    )
 
     def are_wrong(length: int) -> Mask:
         """Labels that are near the predictions show that the thing predicted has changed too."""
@@ -99,10 +105,14 @@ class _Moments:
         variance = scatter - self.mean(self._shifted, length) ** 2
         return np.sqrt(variance * (variance > ROUNDING * scatter))
 
-    def relative_spread(self, length: int) -> Floats:
-        """Values that have all shrunk alike are rescaled, and not constant."""
-        size = self.size(length)
-        return self.spread(length) * np.fmax(1, ratio(np.fmax.accumulate(size, 1), size))
+    def unshrunk(self, value: BySpan) -> BySpan:
+        """Scale a value up where the size has fallen. What has all shrunk alike is not stuck."""
+
+        def scaled(length: int) -> Floats:
+            size = self.size(length)
+            return value(length) * np.fmax(1, ratio(median(size), size))
+
+        return scaled
 
     def repetition(self, lag: int) -> Sign:
         """Make the sign of how little the hourly mean has changed since `lag` hours before."""
@@ -112,7 +122,7 @@ class _Moments:
             """The means of one or two pairs of hours may agree by chance."""
             return sliding(np.sign(paired), length) >= max(3, length / 4)
 
-        change = partial(sliding_change, self._mean, self.count, lag)
+        change = self.unshrunk(partial(sliding_change, self._mean, self.count, lag))
         return _level(
             "repeated predictions", FALLS, change, cache(partial(sliding, paired)), has_pairs
         )
@@ -139,7 +149,7 @@ def _level(
     return Sign(fault, direction, where_known, can_ring)
 
 
-def _share(fault: Fault, bad: Floats, rows: Floats) -> Iterator[Sign]:
+def _share(fault: Fault, bad: Floats, rows: Floats, worst: float = math.inf) -> Iterator[Sign]:
     """Make the sign of a share, if there are bad rows. By its odds, a large one can jump too."""
     bad_in = cache(partial(sliding, bad))
 
@@ -149,7 +159,7 @@ def _share(fault: Fault, bad: Floats, rows: Floats) -> Iterator[Sign]:
         return np.where(count > 0, plain + ORDINARY_ODDS, np.nan)
 
     if bad.any():
-        yield Sign(fault, RISES, odds, lambda length, _: bad_in(length) >= FEWEST_MISSING)
+        yield Sign(fault, RISES, odds, lambda length, _: bad_in(length) >= FEWEST_MISSING, worst)
 
 
 def _lone_labels(model: Series) -> Iterator[Sign]:

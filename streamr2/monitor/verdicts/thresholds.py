@@ -54,6 +54,8 @@ OUTSIDE_RANGE, SEGMENT_OUTSIDE_RANGE = 3, 10
 RANGE_DAYS = 5
 # This is added to the odds that a row is missing, so that a few gaps where none were are no jump.
 ORDINARY_ODDS = 0.05
+# Higher odds of a missing prediction are never usual, even in a model that has always had them.
+WORST_ODDS = 7
 # It takes this many missing rows to make a jump.
 FEWEST_MISSING = 3
 
@@ -65,6 +67,8 @@ ALPHA = 0.0001
 ARRIVAL_ALPHA = 0.00001
 # A segment is worse than others, or than it was, from this many times their MAE.
 WORSE = 1.15
+# A new version seldom mends itself, so it takes this log-likelihood ratio to show that it has.
+NEWCOMER_RECOVERY = 15
 # For a span of so many days, the rise of the errors over the reference that is a drift.
 DRIFT_RISES = {7: 1.5, 28: 1.3}
 # Among many segments some always stray, so theirs must be larger.

@@ -1,5 +1,6 @@
 """The second comparison: is a spread, a size or a share far outside anything seen before?"""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import pairwise
@@ -31,6 +32,7 @@ class Sign(NamedTuple):
     value: Callable[[int], Floats]  # for a span's length; NaN where it has too few rows
     # For that length and the next shorter one: whether the span says enough to raise an alarm.
     can_ring: Callable[[int, int], Mask]
+    worst: float = math.inf  # the range never reaches further, whatever has been seen
 
 
 def ruling_of(fault: str) -> str:
@@ -54,7 +56,8 @@ def outside_range(series: Series, sign: Sign, factor: float, first_row: int) -> 
         day_of = (clock.first % clock.day + np.arange(clock.length)) // clock.day
         for length, short in reversed(shorter.items()):
             usual = np.where(flagged[rows], np.nan, value(short)[rows])
-            largest[length], days = _largest_before(usual, clock, gap=2 * length)
+            seen, days = _largest_before(usual, clock, gap=2 * length)
+            largest[length] = np.fmin(seen, sign.worst)
             # A few days have shown little of the range, so the factor is larger at first.
             limit = (
                 largest[length] * (factor * (1 + ratio(RANGE_DAYS, days) ** 2)) ** sign.direction

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import compress
+from operator import not_
 from typing import NamedTuple
 
 import numpy as np
@@ -71,13 +73,21 @@ class Volume:
             for row, windows, is_sure in zip(np.flatnonzero(rows).tolist(), *alarms, strict=True):
                 episodes: list[Episode] = []
                 extend(episodes, windows, partial(self._evidence, row, flagged[row], windows))
-                found.append([one for one in episodes if is_sure[one.start : _end(one)].any()])
-                unsure[row] = [one for one in episodes if not is_sure[one.start : _end(one)].any()]
+                are_sure = [self._is_sure(one, is_sure) for one in episodes]
+                found.append(list(compress(episodes, are_sure)))
+                unsure[row] = list(compress(episodes, map(not_, are_sure)))
             return found
 
         for row, own in enumerate(settled(sure_episodes, self._counts.shape)):
             yield from (Shortfall(row, episode, True) for episode in own)
             yield from (Shortfall(row, episode, False) for episode in unsure[row])
+
+    def _is_sure(self, episode: Episode, sure_alarms: Mask) -> bool:
+        """A long span rings on when traffic is back, so an alarm counts only while it is not."""
+        (excess, weight), least = episode.evidence[:2], episode.evidence.least
+        lately = sliding(excess - least * weight, self._clock.count(LATE_HOURS) + 1)
+        counts = sure_alarms & (lately > 0)
+        return bool(sure_alarms[episode.alarm] or counts[episode.steps].any())
 
     def _alarms(self, rows: Mask, flagged: Mask) -> tuple[Integers, Mask]:
         """Give each hour's shortest span that is short, and say where that cannot be a habit."""
@@ -156,10 +166,6 @@ class Volume:
         return Evidence(
             (expected - counts) / variance, expected / variance, least=least, cycle=cycle
         )
-
-
-def _end(episode: Episode) -> int:
-    return max(episode.steps.stop, episode.alarm + 1)
 
 
 def _steady(counts: Floats) -> Floats:

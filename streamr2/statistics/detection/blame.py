@@ -23,7 +23,7 @@ from streamr2.statistics.detection.norms import Allowance, Scale, confidence
 from streamr2.statistics.detection.profile import Profile, Relative
 from streamr2.statistics.detection.scan import Baseline, Scores
 from streamr2.statistics.detection.schedule import Schedule
-from streamr2.statistics.detection.steps import Steps, mean_or_nan, median, sliding
+from streamr2.statistics.detection.steps import Steps, mean_or_nan, median, quantiles, sliding
 from streamr2.statistics.episodes import Evidence
 
 # The more segments, the more chances that one strays. This is added for each factor of e.
@@ -87,6 +87,7 @@ class _Contrast(NamedTuple):
     scale: Scale
     own_size: Scale
     others_size: Floats
+    others_least: Floats  # a size of theirs that is seldom undercut
     level: Floats
     rows: Floats
 
@@ -99,12 +100,17 @@ class _Contrast(NamedTuple):
         allowance = Allowance.fit(usual.own, usual.others, LEAST_SLOPES, MOST_SLOPES)
         scale = Scale.fit(allowance.deduct(usual.own, usual.others), shape[segments], rows)
         own_size = Scale.fit(usual.own[SIZE], shape[segments], rows)
-        return cls(allowance, scale, own_size, others_size, level, rows)
+        (others_least,) = quantiles(usual.others[SIZE], [0.1])
+        return cls(allowance, scale, own_size, others_size, others_least, level, rows)
 
     def z(self, windows: _Windows) -> Floats:
         """A segment must also stand out if it follows the others in full, as in a shared fault."""
+        # It is no worse because the others have become better than they ever were.
+        others = np.stack(
+            [np.maximum(windows.others[SIZE], self.others_least), windows.others[BIAS]]
+        )
         fitted, in_full = (
-            self.scale.z(line.deduct(windows.own, windows.others))
+            self.scale.z(line.deduct(windows.own, others))
             for line in (self.allowance, self.allowance._replace(slope=np.ones(1)))
         )
         least = np.where(abs(fitted) < abs(in_full), fitted, in_full)
@@ -173,11 +179,13 @@ class Blame(NamedTuple):
 
         def evidence(segment: int, place: int) -> Evidence:
             contrast = _Contrast.fit(before, [segment], 1, profile.shape)
-            z = contrast.z(_Windows.of(terms_at(0, len(steps.slot)), [segment], 1))[:, 0]
+            single = _Windows.of(terms_at(0, len(steps.slot)), [segment], 1)
             rings = segment, place - judged.start
-            return evidence_from(
-                sign[rings] * z[winner[rings]], steps.rows[segment], baseline, segment
+            z = sign[rings] * contrast.z(single)[winner[rings], 0]
+            is_larger = (single.own[SIZE] > contrast.own_size.centre) | (
+                single.level > contrast.level
             )
+            return evidence_from(z, is_larger[0], steps.rows[segment], baseline, segment)
 
         return scores._replace(evidence=evidence)
 

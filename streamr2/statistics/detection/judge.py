@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamr2.inputs.columns import Floats
+from streamr2.inputs.columns import Floats, Mask
 from streamr2.inputs.times import DAY
 from streamr2.statistics.detection.growth import Growth
 from streamr2.statistics.detection.measures import (
@@ -101,10 +101,10 @@ class Judge(NamedTuple):
             return measure(every._replace(forgivable=0 * every.forgivable), 1, schedule.slots)
 
         def evidence(series: int, place: int) -> Evidence:
-            z = sign[place - seen.start] * norm_of(1).z(single_steps())[winner[place - seen.start]]
-            # A bias or a repetition is no fault in a step whose errors are smaller than usual.
-            z = np.where(norm_of(1).has_risen(single_steps(), 0), z, np.minimum(z, 0))
-            return evidence_from(z, steps.rows[series], baseline, series)
+            z, alarm = norm_of(1).z(single_steps()), place - seen.start
+            is_larger = (z[PLAIN_SIZE] > 0) | norm_of(1).has_risen(single_steps(), 0)
+            own = sign[alarm] * z[winner[alarm]]
+            return evidence_from(own, is_larger, steps.rows[series], baseline, series)
 
         norm, rows = norm_of(longest), now.rows[-longest:].sum()
         detectable = np.array([math.nan])
@@ -144,10 +144,15 @@ def no_scores(series: int, judged: slice, longest: int) -> Scores:
     )
 
 
-def evidence_from(z: Floats, rows: Floats, baseline: Baseline, series: int) -> Evidence:
-    """Turn the z-scores of a series' single steps, NaN where there are none, into evidence."""
-    is_known = ~np.isnan(z)
-    z = STRONG_STEP * np.arcsinh(np.nan_to_num(z) / STRONG_STEP)
+def evidence_from(
+    z: Floats, is_larger: Mask, rows: Floats, baseline: Baseline, series: int
+) -> Evidence:
+    """Turn the z-scores of a series' single steps, NaN where there are none, into evidence.
+
+    A step speaks for a fault only if its errors are larger than usual.
+    """
+    is_known, z = ~np.isnan(z), np.nan_to_num(np.where(is_larger, z, np.minimum(z, 0)))
+    z = STRONG_STEP * np.arcsinh(z / STRONG_STEP)
     # The z-scores are centred on a median, and skewed ones would add up though all is usual.
     is_usual = is_known[baseline.places] & (baseline.steps.rows[series] > 0)
     centre = np.nan_to_num(mean_or_nan(z[baseline.places] @ is_usual, is_usual.sum()))

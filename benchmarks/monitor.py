@@ -4,10 +4,13 @@ import itertools
 import multiprocessing
 import os
 import sqlite3
+import sys
 import tempfile
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -18,6 +21,7 @@ import streamr2 as sr
 from benchmarks.timing import best_times, duration, figure, race, report, sample
 from streamr2.monitor.store.databases.postgresql import PostgreSQL
 from streamr2.prometheus import Collector
+from streamr2.reports.web.server import Site
 from tests import postgres
 
 CALLS, BATCH, HOUR, DAY = 2000, 100_000, 3600, 86_400
@@ -200,12 +204,38 @@ def reading(bare):
         race(f"a month's timeline of 10M rows, {bare.name}", monitor.timeline, peer, 20)
 
 
+def page(site, path, query=""):
+    request = {"PATH_INFO": path, "QUERY_STRING": query, "REQUEST_METHOD": "GET"}
+    (body,) = site(request, lambda status, _: status.startswith("200") or sys.exit(status))
+    return body
+
+
+def worst_rows(bare):
+    with bare.fresh_monitor() as monitor:
+        load(monitor, 5, 8400, 1)
+        for segment in (None, "7"):
+            work = partial(monitor.rows, segment=segment, since="7d")
+            seconds = best_times({"": work})[""]
+            tracemalloc.start()
+            work()
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            name = f"`rows` of {'one segment' if segment else 'a model'} among a million"
+            figure(f"{name}, {bare.name}", f"{duration(seconds)}, {peak / 1e6:.0f} MB", "1 s")
+
+
 def reporting(bare):
-    for days in (130, 400):
+    for days in (56, 90, 400):
         with bare.fresh_monitor(bucket="1h", keep_rows="1h") as monitor:
             load(monitor, days, 200, 24)
-            seconds = best_times({"": monitor.report})[""]
-            figure(f"a report on 100 segments, {days} days, {bare.name}", duration(seconds), "1 s")
+            site = Site(bare.place, None, show_rows=False)
+            works = {"a report": monitor.report, "the first page": partial(page, site, "/")}
+            for span in ("7d", "90d"):
+                query = f"name=default&since={span}"
+                works[f"a model's page over {span}"] = partial(page, site, "/model", query)
+            for work, seconds in best_times(works).items():
+                goal = "1 s" if work == "a report" else "2 s"
+                figure(f"{work}, 100 segments, {days} days, {bare.name}", duration(seconds), goal)
     registry = CollectorRegistry()
     registry.register(Collector(bare.place))
     with ThreadPoolExecutor(10) as pool:
@@ -248,7 +278,7 @@ def growth(bare):
         figure(work, ", ".join(f"{ratio:.1f}×" for ratio in ratios), "14×")
 
 
-def run(parts=(single_calls, batches, corrections, reading, reporting, growth)) -> None:
+def run(parts=(single_calls, batches, corrections, reading, worst_rows, reporting, growth)) -> None:
     with tempfile.TemporaryDirectory() as folder, postgres.Server() as server:
         for part in parts:
             for bare in (Bare(f"{folder}/monitor"), Bare(server.url))[part is batches :]:

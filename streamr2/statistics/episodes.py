@@ -105,7 +105,7 @@ def _episode(evidence: Evidence, earliest: int, alarm: int, window: int) -> Epis
     last_rise = np.maximum.accumulate(places * (np.diff(peak, prepend=0) > 0))
     # An episode that rests on little evidence is over once as much speaks against it.
     has_recovered = peak - likelihood > np.clip(peak, 0, evidence.recovery)
-    has_recovered &= places - last_rise >= RECOVERY_SHARE * window
+    has_recovered &= places - last_rise > RECOVERY_SHARE * window - evidence.cycle
     has_recovered[: alarm - start] = False
     end = int(has_recovered.argmax()) if has_recovered.any() else len(likelihood) - 1
     stop = start + 1 + int(np.flatnonzero(likelihood[: end + 1] == peak[end])[-1])

@@ -36,8 +36,9 @@ def incident_of(model: str, run: list[Finding], now: datetime) -> Incident:
     end = None if is_current(run) else max(one.end or now for one in run)
     # A segment that is to blame shows the cause more sharply than the whole does.
     clearest = max(run, key=lambda one: (one.is_current, bool(one.segment)))
-    lasted = max(one.known_until or one.start for one in run) - run[0].start
-    status = "drifted" if lasted > timedelta(days=FIRST_DAYS) else run[0].status
+    known_until = max((one.known_until for one in run if one.known_until), default=run[0].start)
+    has_lasted = known_until - run[0].start > timedelta(days=FIRST_DAYS)
+    status = "drifted" if has_lasted else run[0].status
     return Incident(model, status, clearest.cause, blamed(run), run[0].start, end)
 
 

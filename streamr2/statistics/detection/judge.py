@@ -24,7 +24,7 @@ from streamr2.statistics.detection.norms import Norm, Scale, confidence
 from streamr2.statistics.detection.profile import Profile, Relative
 from streamr2.statistics.detection.scan import Baseline, Scores
 from streamr2.statistics.detection.schedule import Schedule
-from streamr2.statistics.detection.steps import Steps, earlier, mean_or_nan
+from streamr2.statistics.detection.steps import Steps, earlier, ratio
 from streamr2.statistics.episodes import Evidence
 from streamr2.statistics.noise import normal_quantile, student
 
@@ -155,7 +155,7 @@ def evidence_from(
     z = STRONG_STEP * np.arcsinh(z / STRONG_STEP)
     # The z-scores are centred on a median, and skewed ones would add up though all is usual.
     is_usual = is_known[baseline.places] & (baseline.steps.rows[series] > 0)
-    centre = np.nan_to_num(mean_or_nan(z[baseline.places] @ is_usual, is_usual.sum()))
+    centre = max(0, float(ratio(z[baseline.places] @ is_usual, is_usual.sum())))
     return Evidence((z - centre) * is_known, is_known.astype(float), most=rows)
 
 

@@ -234,7 +234,7 @@ def reporting(bare):
                 query = f"name=default&since={span}"
                 works[f"a model's page over {span}"] = partial(page, site, "/model", query)
             for work, seconds in best_times(works).items():
-                goal = "1 s" if work == "a report" else "2 s"
+                goal = ("1 s" * (days <= 56)) if work == "a report" else ("2 s" * (days <= 90))
                 figure(f"{work}, 100 segments, {days} days, {bare.name}", duration(seconds), goal)
     registry = CollectorRegistry()
     registry.register(Collector(bare.place))

@@ -31,6 +31,8 @@ SEGMENT_ARRIVAL_DAYS = 14
 
 # Volume
 
+# One week cannot tell a habit from an outage. With fewer than these, earlier days stand in.
+FEWEST_WEEKS = 2
 # A delivery may be this late or early. That also covers a change of the clocks.
 LATE_HOURS = 6
 # Under this share of the usual count is a stall. Holidays and quiet weeks stay above it.

@@ -1,7 +1,7 @@
 """The first comparison: have far fewer predictions or labels come than usual?"""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import compress
 from operator import not_
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from streamr2.monitor.verdicts.hours import Clock, by_day, first_places
 from streamr2.monitor.verdicts.thresholds import (
     BASELINE_WEEKS,
     CHANCE,
+    FEWEST_WEEKS,
     LABEL_SHARE,
     LATE_HOURS,
     SPAN_HOURS,
@@ -25,6 +26,7 @@ from streamr2.statistics.detection.steps import earlier, median, quantiles, rati
 from streamr2.statistics.episodes import Episode, Evidence, extend
 
 SATURDAY, MONDAY_NOON = 5, 0.5  # in days since Monday's midnight
+SHORTEST_SPAN = 3  # in places, so that one is left when its ends are trimmed
 
 
 class Span(NamedTuple):
@@ -43,12 +45,12 @@ class Shortfall(NamedTuple):
 
 def usual_spans(clock: Clock) -> list[Span]:
     """Give them with the longest first."""
-    lengths = sorted({max(3, clock.count(hours)) for hours in SPAN_HOURS}, reverse=True)
+    lengths = sorted({max(SHORTEST_SPAN, clock.count(hours)) for hours in SPAN_HOURS}, reverse=True)
     return [Span(n, min(n // 3, clock.count(LATE_HOURS)), STALL_SHARE) for n in lengths]
 
 
 def week_of_labels(clock: Clock) -> Span:
-    return Span(max(3, clock.week), 0, LABEL_SHARE)
+    return Span(max(SHORTEST_SPAN, clock.week), 0, LABEL_SHARE)
 
 
 class Volume:
@@ -60,7 +62,7 @@ class Volume:
     def __init__(
         self, counts: Floats, clock: Clock, spans: Sequence[Span], owed_for: Sequence[Floats] = ()
     ) -> None:
-        self._counts, self._clock, self._spans, self._owed_for = counts, clock, spans, owed_for
+        self._counts, self._clock, self._spans, self._owed = counts, clock, spans, owed_for
         # The first hour may hold a backlog, so it is no part of what is usual.
         self._firsts = first_places(counts) + 1
 
@@ -69,7 +71,11 @@ class Volume:
 
         def sure_episodes(rows: Mask, flagged: Mask) -> list[list[Episode]]:
             found = []
-            alarms = self._alarms(rows, flagged[rows])
+            owed = [part[rows] for part in self._owed]
+            totals = _Totals(
+                self._counts[rows], owed, self._firsts[rows], flagged[rows], self._clock
+            )
+            alarms = totals.alarms(self._spans)
             for row, windows, is_sure in zip(np.flatnonzero(rows).tolist(), *alarms, strict=True):
                 episodes: list[Episode] = []
                 extend(episodes, windows, partial(self._evidence, row, flagged[row], windows))
@@ -89,83 +95,114 @@ class Volume:
         counts = sure_alarms & (lately > 0)
         return bool(sure_alarms[episode.alarm] or counts[episode.steps].any())
 
-    def _alarms(self, rows: Mask, flagged: Mask) -> tuple[Integers, Mask]:
-        """Give each hour's shortest span that is short, and say where that cannot be a habit."""
-        clock, counts = self._clock, self._counts[rows]
-        ages = np.arange(clock.length) - self._firsts[rows, None]
-        dispersion = _dispersion(counts, (ages >= 0) & ~flagged, clock)
-        totals, steady_totals = counts.cumsum(1), _steady(counts).cumsum(1)
-        owed_totals = [basis[rows].cumsum(1) for basis in self._owed_for]
-        flagged_totals = flagged.cumsum(1, float)
-        has_paused = np.logical_or.accumulate((_last(totals, 3) == 0) & (ages >= 3), 1)
-        windows, is_sure = np.zeros(counts.shape, int), np.zeros(counts.shape, bool)
-        for span in self._spans:
-            came = _last(totals, span.length)
-            if not span.trim:  # a delivery can then be late only if the span may end later
-                came = sliding(came, 2 * clock.count(LATE_HOURS), np.maximum)
-            source = totals if span.length >= clock.day else steady_totals
-            seen = np.where(ages >= span.length - 1, _last(source, *span[:2]), np.nan)
-            usable = np.where(_last(flagged_totals, *span[:2]) > 0, np.nan, seen)
-            shares = np.full(clock.length, span.share)
-            shares[-1] *= clock.elapsed
-            variance = earlier(dispersion, span.length)
-
-            # Only the few hours that are short of every earlier day need a closer look.
-            days = by_day(usable, clock.day, empty=np.nan)
-            most = np.fmax.accumulate(days, 1).reshape(len(days), -1)[:, : clock.length]
-            row, hour = at = np.nonzero(_is_short(came, shares * most, variance))
-            if not len(row):
-                continue
-            owed = [_last(total, span.length) for total in owed_totals]
-            weeks = _earlier_periods(usable, owed, at, clock.week)
-            days = _earlier_periods(usable, owed, at, clock.day)
-            last_week = _earlier_periods(seen, owed, at, clock.week)[:, 0]
-            is_young = np.count_nonzero(~np.isnan(weeks), 1) < 2
-            usual = np.where(is_young, median(days)[:, 0], quantiles(weeks, [0.25])[0, :, 0])
-            usual[is_young & (np.count_nonzero(~np.isnan(days), 1) < YOUNG_DAYS)] = np.nan
-            is_short = _is_short(came[at], shares[hour] * usual, variance[at])
-
-            # Earlier days know nothing of the week's rhythm. So a young stream may be keeping a
-            # habit if last week was the same, or if this is its first weekend.
-            weekday = clock.weekdays(hour)
-            is_weekend = (weekday >= SATURDAY) | (weekday < MONDAY_NOON)
-            ever_rests = (came[at] > 0) | has_paused[row, np.maximum(hour - clock.day, 0)]
-            as_last_week = ~_is_short(came[at], shares[hour] * last_week, variance[at])
-            may_be_habit = np.where(np.isnan(last_week), is_weekend & ever_rests, as_last_week)
-            windows[row[is_short], hour[is_short]] = span.length
-            is_sure[at] |= is_short & ~(is_young & may_be_habit)
-        return windows, is_sure
-
     def _evidence(self, row: int, flagged: Mask, windows: Integers, alarm: int) -> Evidence:
-        """Expect of each hour what it brought in the quieter half of the weeks before an alarm."""
-        clock, first = self._clock, self._firsts[row]
-        stop = alarm + 1 - min(windows[alarm], (alarm - first) // 2)
-        period = clock.week if stop - first >= 2 * clock.week else clock.day
-        starts = np.arange(stop - period, first - 1, -period)[:BASELINE_WEEKS]
-        places = np.maximum(starts, first)[:, None] + np.arange(period)
-        is_short = windows[alarm] < clock.day
-        counts = _steady(self._counts[row]) if is_short else self._counts[row]
-        if not len(places):
-            places = np.minimum(first + np.arange(period), alarm)[None]
-        places = places[flagged[places].sum(1) <= np.median(flagged[places].sum(1))]
-        places = places[counts[places].sum(1) <= np.median(counts[places].sum(1))]
+        """Hold each hour against what it brought in some ordinary weeks before an alarm."""
+        clock, is_begun = self._clock, np.arange(self._clock.length) >= self._firsts[row]
+        is_under_a_day = windows[alarm] < clock.day
+        counts = _steady(self._counts[row]) if is_under_a_day else self._counts[row]
+        stop = alarm + 1 - min(windows[alarm], (alarm - self._firsts[row]) // 2)
+        periods = _ordinary_periods(counts, flagged, range(self._firsts[row], stop), clock)
 
         def usual(values: Floats) -> Floats:
-            profile: Floats = values[places].mean(0)
-            return np.resize(np.roll(profile, places[0, 0]), clock.length)
+            profile: Floats = values[periods].mean(0)
+            return np.resize(np.roll(profile, periods[0, 0]), clock.length)
 
-        scale = np.ones(clock.length)
-        for basis in self._owed_for:
-            now, before = (sliding(part, clock.day) for part in (basis[row], usual(basis[row])))
-            scale = np.minimum(scale, np.where(before > 0, ratio(now, before), 1))
-        expected = usual(counts) * scale * (np.arange(clock.length) >= first)
+        owed = [(sliding(v[row], clock.day), sliding(usual(v[row]), clock.day)) for v in self._owed]
+        expected = usual(counts) * _fall(owed) * is_begun
         expected[-1] *= clock.elapsed
-        is_known = (np.arange(clock.length) >= first) & ~flagged
-        variance = _dispersion(self._counts[row][None], is_known[None], clock)[0, stop - 1]
-        least, cycle = 1 - self._spans[0].share, 1 if is_short else clock.day
+        variance = _dispersion(self._counts[row], is_begun & ~flagged, clock)[stop - 1]
         return Evidence(
-            (expected - counts) / variance, expected / variance, least=least, cycle=cycle
+            excess=(expected - counts) / variance,
+            weight=expected / variance,
+            least=1 - self._spans[0].share,
+            cycle=1 if is_under_a_day else clock.day,
         )
+
+
+class _Totals:
+    """Some rows' running totals, from which any span is held against earlier weeks."""
+
+    def __init__(
+        self, counts: Floats, owed: list[Floats], firsts: Integers, flagged: Mask, clock: Clock
+    ) -> None:
+        self._clock, self._ages = clock, np.arange(clock.length) - firsts[:, None]
+        self._all, self._steady = counts.cumsum(1), _steady(counts).cumsum(1)
+        self._owed, self._flagged = [part.cumsum(1) for part in owed], flagged.cumsum(1, float)
+        self._dispersion = _dispersion(counts, (self._ages >= 0) & ~flagged, clock)
+        is_pause = (_last(self._all, SHORTEST_SPAN) == 0) & (self._ages >= SHORTEST_SPAN)
+        self._has_paused = np.logical_or.accumulate(is_pause, 1)
+
+    def alarms(self, spans: Sequence[Span]) -> tuple[Integers, Mask]:
+        """Give each hour's shortest span that is short, and say where that cannot be a habit."""
+        windows, is_sure = np.zeros(self._all.shape, int), np.zeros(self._all.shape, bool)
+        for span in spans:
+            rows, hours, may_be_habit = self._short_hours(span)
+            windows[rows, hours] = span.length
+            is_sure[rows, hours] |= ~may_be_habit
+        return windows, is_sure
+
+    def _short_hours(self, span: Span) -> tuple[Integers, Integers, Mask]:
+        """Give the rows and hours at which a span is short, and whether each may be a habit."""
+        clock, (length, trim, share) = self._clock, span
+        came = _last(self._all, length)
+        if not trim:  # a delivery can then be late only if the span may end later
+            came = sliding(came, 2 * clock.count(LATE_HOURS), np.maximum)
+        source = self._all if length >= clock.day else self._steady
+        trimmed = np.where(self._ages >= length - 1, _last(source, length, trim), np.nan)
+        unflagged = np.where(_last(self._flagged, length, trim) > 0, np.nan, trimmed)
+        shares = np.append(np.full(clock.length - 1, share), share * clock.elapsed)
+        dispersion = earlier(self._dispersion, length)
+
+        # Only the few hours that are short of their busiest earlier day need a closer look.
+        busiest = np.fmax.accumulate(by_day(unflagged, clock.day, empty=np.nan), 1)
+        busiest = busiest.reshape(len(busiest), -1)[:, : clock.length]
+        rows, hours = at = np.nonzero(_is_short(came, shares * busiest, dispersion))
+        owed = [_last(part, length) for part in self._owed] if len(rows) else []
+
+        def is_short_of(usual: Floats) -> Mask:
+            return _is_short(came[at], shares[hours] * usual, dispersion[at])
+
+        weeks, days = (_earlier_periods(unflagged, owed, at, n) for n in (clock.week, clock.day))
+        is_young = np.count_nonzero(~np.isnan(weeks), 1) < FEWEST_WEEKS
+        usual = np.where(is_young, median(days)[:, 0], quantiles(weeks, [0.25])[0, :, 0])
+        usual[is_young & (np.count_nonzero(~np.isnan(days), 1) < YOUNG_DAYS)] = np.nan
+
+        # Earlier days know nothing of the week's rhythm. So a young stream may be keeping a habit
+        # if last week was the same, or if this is its first weekend.
+        last_week, weekday = (
+            _earlier_periods(trimmed, owed, at, clock.week)[:, 0],
+            clock.weekdays(hours),
+        )
+        is_weekend = (weekday >= SATURDAY) | (weekday < MONDAY_NOON)
+        may_rest = (came[at] > 0) | self._has_paused[rows, np.maximum(hours - clock.day, 0)]
+        is_like_before = np.where(
+            np.isnan(last_week), is_weekend & may_rest, ~is_short_of(last_week)
+        )
+        is_short = is_short_of(usual)
+        return rows[is_short], hours[is_short], (is_young & is_like_before)[is_short]
+
+
+def _ordinary_periods(counts: Floats, flagged: Mask, hours: range, clock: Clock) -> Integers:
+    """Give the places of some of the last weeks among these hours, or of days if there are few.
+
+    They are the quieter ones among those least in alarm, so neither a rush nor an outage counts.
+    """
+    period = clock.week if len(hours) >= FEWEST_WEEKS * clock.week else clock.day
+    starts = np.arange(hours.stop - period, hours.start - 1, -period)[:BASELINE_WEEKS]
+    places: Integers = (starts if len(starts) else np.array([hours.start]))[:, None] + np.arange(
+        period
+    )
+    places = places.clip(max=clock.length - 1)
+    for values in (flagged, counts):
+        totals = values[places].sum(1)
+        places = places[totals <= np.median(totals)]
+    return places
+
+
+def _fall(pairs: Sequence[tuple[Floats, Floats]]) -> Floats | float:
+    """Give the least share that some counts have kept of their earlier ones, and at most 1."""
+    shares = (np.where(before > 0, ratio(now, before), 1) for now, before in pairs)
+    return reduce(np.minimum, shares, 1.0)
 
 
 def _steady(counts: Floats) -> Floats:
@@ -195,11 +232,7 @@ def _earlier_periods(
     row, hour = (part[:, None] for part in at)
     before = hour - period * np.arange(1, BASELINE_WEEKS + 1)
     found = np.where(before >= 0, sums[row, before.clip(0)], np.nan)
-    scale = np.ones_like(found)
-    for basis in owed:
-        then = basis[row, before.clip(0)]
-        scale = np.minimum(scale, np.where(then > 0, ratio(basis[row, hour], then), 1))
-    return found * scale
+    return found * _fall([(part[row, hour], part[row, before.clip(0)]) for part in owed])
 
 
 def _dispersion(counts: Floats, is_known: Mask, clock: Clock) -> Floats:
@@ -212,9 +245,9 @@ def _dispersion(counts: Floats, is_known: Mask, clock: Clock) -> Floats:
     dispersion = np.ones_like(daily)
     for lag in (clock.day, clock.week):
         both = is_whole * earlier(is_whole, lag)
-        squares = (both * (daily - earlier(daily, lag)) ** 2 / 2).cumsum(1)
+        squares = (both * (daily - earlier(daily, lag)) ** 2 / 2).cumsum(-1)
         # One day of random arrivals is assumed, so that a few equal days prove nothing.
         dispersion = np.minimum(
-            dispersion, (squares + clock.day) / ((both * daily).cumsum(1) + clock.day)
+            dispersion, (squares + clock.day) / ((both * daily).cumsum(-1) + clock.day)
         )
     return dispersion

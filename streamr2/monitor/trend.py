@@ -59,6 +59,10 @@ class Trend(NamedTuple):
         edges = np.array([*(clock.time(place).timestamp() for place in starts), now])
         times, hours = (edges[:-1] + edges[1:]) / 2, np.diff(edges) / HOUR
         hours[-1] = 0  # the running step gives no rate to go by
+        # The first labels of the running step are the quick ones, which are seldom typical.
+        shares = mean_or_nan(scored["n"], scored["predicted"])[0]
+        if shares[-1] < median(shares)[0] / 2:
+            states.records[-1] = 0
         mae, accepted = states["mae"], _accepted(history, segment)
         usual = _usual(
             mae, _in_incident(edges, incidents, accepted), times, accepted, clock.day // run

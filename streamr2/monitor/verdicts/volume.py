@@ -1,7 +1,7 @@
 """The first comparison: have far fewer predictions or labels come than usual?"""
 
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from itertools import compress
 from operator import not_
 from typing import NamedTuple
@@ -201,8 +201,10 @@ def _ordinary_periods(counts: Floats, flagged: Mask, hours: range, clock: Clock)
 
 def _fall(pairs: Sequence[tuple[Floats, Floats]]) -> Floats | float:
     """Give the least share that some counts have kept of their earlier ones, and at most 1."""
-    shares = (np.where(before > 0, ratio(now, before), 1) for now, before in pairs)
-    return reduce(np.minimum, shares, 1.0)
+    least: Floats | float = 1.0
+    for now, before in pairs:
+        least = np.minimum(least, np.where(before > 0, ratio(now, before), 1))
+    return least
 
 
 def _steady(counts: Floats) -> Floats:

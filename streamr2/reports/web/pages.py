@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 import jinja2
 import numpy as np
 
+from streamr2.accumulators.accumulator import Accumulator
 from streamr2.inputs.columns import Floats
 from streamr2.inputs.keys import natural
 from streamr2.inputs.text import number, printable
@@ -85,9 +86,14 @@ def _link(model: str, segment: str | None = None, since: str = USUAL_SPAN) -> st
     return "model?" + urlencode(given, errors="surrogatepass")
 
 
+def _latest(health: Health) -> Accumulator:
+    """Give the rows to describe. In a degradation, those from before it would only dilute it."""
+    return health.check.window if health.status == "degraded" else health.window
+
+
 def _rise(health: Health) -> float:
-    """Give the MAE of the judged rows over the usual one."""
-    return health.window.mae / (health.check.baseline.mae or math.nan)
+    """Give the MAE of the latest rows over the usual one."""
+    return _latest(health).mae / (health.check.baseline.mae or math.nan)
 
 
 def _diagnosis(health: Health, worst: Health | None) -> str:
@@ -141,7 +147,13 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {"name": printable, "moment": wording.moment, "verdict": wording.verdict}
-_templates.globals |= {"link": _link, "rise": _rise, "diagnosis": _diagnosis, "number": number}
+_templates.globals |= {
+    "link": _link,
+    "latest": _latest,
+    "rise": _rise,
+    "diagnosis": _diagnosis,
+    "number": number,
+}
 _templates.globals |= {"alarms": ALARMS, "advice": wording.ADVICE, "isnan": math.isnan}
 _templates.globals |= {"chart_width": CHART_WIDTH, "chart_height": CHART_HEIGHT}
 

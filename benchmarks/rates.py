@@ -29,7 +29,7 @@ print(f"MSE 17.44 and 16.56 told apart in a median of {hours:g} hours.\n")
 print("| false episodes a month, over the laws | mean | worst |\n|---|--:|--:|")
 cases = [(*case, False) for case in itertools.product((6, 30, 120), ("plain", "daily", "shocks"))]
 for rate, pattern, weighted in [*cases, (30, "daily", True), (120, "plain", True)]:
-    rates = [streams.false_episodes(law, rate, pattern, 24, weighted) for law in LAWS]
+    rates = [streams.false_episodes(law, rate, pattern, 24, weighted, every=3) for law in LAWS]
     name = f"{rate} rows an hour, {pattern}{', weighted' * weighted}"
     print(f"| {name} | {np.mean(rates):.2f} | {max(rates):.2f} |", flush=True)
 

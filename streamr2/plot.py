@@ -1,5 +1,7 @@
 """The figure of `streamr2 score --plot`, from Python."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 

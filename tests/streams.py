@@ -89,7 +89,7 @@ def episodes(alarms):
 
 
 def false_episodes(law, rate, pattern, rounds, weighted=False, every=1):
-    """A month, looking every hour through the third week of each round."""
+    """A month, looking every so many hours through the third week of each round."""
     rng, found = np.random.default_rng(0), 0
     for _ in range(rounds):
         times, y, p = stream(rng, law, rate, pattern, 21)

@@ -94,3 +94,13 @@ def test_example_scripts(script, tmp_path):
     if "spark" in script.name and not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         pytest.skip("Spark needs Java")
     assert run(script, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("suffix", ["", ".river", ".torch", ".plot", ".prometheus"])
+def test_every_public_signature_can_be_inspected(suffix):
+    """An annotation is evaluated then, so it must not name what only a type checker imports."""
+    module = importlib.import_module(f"streamr2{suffix}")
+    publics = [getattr(module, name) for name in module.__all__]
+    methods = [method for one in publics for _, method in inspect.getmembers(one)]
+    functions = filter(inspect.isfunction, publics + methods)
+    assert [inspect.signature(one) for one in functions if one.__module__.startswith("streamr2")]

@@ -25,6 +25,7 @@ from streamr2.cli.usage import (
 from streamr2.evaluation.scorecard import sums_of
 from streamr2.files.request import Request
 from streamr2.inputs.extras import require
+from streamr2.inputs.text import printable
 
 PLOTTED_SPAN, MOST_PLOTTED = "7d", 6
 Model = Annotated[str, Argument(metavar="MODEL")]
@@ -229,8 +230,15 @@ def mute(
     Example:
       streamr2 mute eta.db eta --for 6h
     """
+    from streamr2.monitor.reader import view
+    from streamr2.reports.wording import moment
+
     with _existing(database) as monitor:
         monitor.mute(model, duration, segment)
+        health = view(monitor, model, segment, "1d").health
+    until = health and health.muted_until
+    state = f"is muted until {moment(until)}" if until else "is not muted"
+    typer.echo(printable(f"{segment or model} {state}."))
 
 
 def accept(database: Database, model: Model, segment: OneSegment = None) -> None:

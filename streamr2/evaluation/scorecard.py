@@ -1,5 +1,7 @@
 """Several models scored on one log, by group and period."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from datetime import datetime
 from importlib import import_module

@@ -186,7 +186,8 @@ class Monitor(Recorder, MonitorReader):
         model
             The model's name.
         duration
-            How long the mute lasts, such as "6h", and at most 366 days. "0s" ends it.
+            How long the mute lasts, such as "6h", and at most 366 days. "0s" ends it. For a model,
+            that also ends the mutes of its segments.
         segment
             One segment, such as "city=oslo". The model is then muted only while all its alarms are
             in muted segments.

@@ -1,5 +1,7 @@
 """Every question that a monitor answers. The commands that only read need no more than this."""
 
+from __future__ import annotations
+
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -66,6 +68,9 @@ class MonitorReader:
 
     def _first(self, since: object) -> int:
         """Give the start of the first bucket from a time, or from a duration back from now."""
+        return EARLIEST if since is None else self._grid.stop(self._time(since)) * self._grid.width
+
+    def _time(self, since: object) -> float:
         if since is None:
             return EARLIEST
         if isinstance(since, str) and not since.strip().endswith(tuple("dhmsnDH")):
@@ -77,7 +82,7 @@ class MonitorReader:
                 ) from None
         if isinstance(since, str | timedelta | np.timedelta64):
             since = max(EARLIEST, self._database.now() - duration_seconds(since, "since"))
-        return self._grid.stop(checked_seconds(since, "since")) * self._grid.width
+        return checked_seconds(since, "since")
 
     def close(self) -> None:
         """Release the database."""
@@ -391,7 +396,9 @@ def worst_kept(
     """Give the worst rows among some models, and a note if the span is older than they are kept."""
     if isinstance(worst, bool) or not isinstance(worst, Integral) or not 1 <= worst <= MOST_ROWS:
         raise ValueError(f"worst is {worst!r}; it must be a whole number from 1 to {MOST_ROWS:,}")
-    names, wanted, first = list(map(model_name, models)), as_segment(segment), monitor._first(since)
+    names, wanted, start = list(map(model_name, models)), as_segment(segment), monitor._time(since)
+    # A row's time is known only to its bucket, so the one in which the span begins counts too.
+    first = monitor._grid.bucket(start) * monitor._grid.width
 
     def gather(ledger: Ledger) -> tuple[list[KeptRow], int]:
         # Among several models, a segment need not be known to each.
@@ -401,7 +408,7 @@ def worst_kept(
         return sorted(chain(*found), reverse=True)[:worst], ledger.settings.keep_rows
 
     rows, kept_for = monitor._read(gather)
-    if first >= monitor._database.now() - kept_for - monitor._grid.width:
+    if start >= monitor._database.now() - kept_for - monitor._grid.width:
         return rows, ""
     kept = duration_text(kept_for)
     return rows, f"single rows are kept only for {kept} (keep_rows), so older ones may be missing"

@@ -31,6 +31,8 @@ class Trend(NamedTuple):
     mean_true: Floats
     predictions: Floats  # an hour
     labels: Floats
+    missing: Floats  # values that came as NaN
+    is_one_row: Mask  # its means are the values of a single row
 
     @classmethod
     def of(
@@ -67,15 +69,22 @@ class Trend(NamedTuple):
         usual = _usual(
             mae, _in_incident(edges, incidents, accepted), times, accepted, clock.day // run
         )
+        missing = scored["missing_predictions"] + scored["missing_labels"]
+        counts = scored["predicted"], scored.labelled, missing
         columns = (
             *(times, mae, usual, states["bias"]),
             np.where(every["n"] > 0, every["mean_pred"], np.nan),
             np.where(states["n"] > 0, states["mean_true"], np.nan),
-            *(mean_or_nan(part[0], hours) for part in (scored["predicted"], scored.labelled)),
+            *(mean_or_nan(part[0], hours) for part in counts),
+            (states["n"] == 1) | (every["n"] == 1),
         )
         # Before its first prediction a series has no counts, not counts of 0.
         is_shown = (edges[1:] > first) & np.logical_or.accumulate(scored["predicted"][0] > 0)
         return cls._make([run * history.hour, *(column[is_shown] for column in columns)])
+
+    def without_single_rows(self) -> Self:
+        hidden = np.where(self.is_one_row, np.nan, 1)
+        return self._replace(mean_pred=self.mean_pred * hidden, mean_true=self.mean_true * hidden)
 
 
 def _hours_in_a_step(track: Track, clock: Clock, first: int) -> int:

@@ -40,6 +40,7 @@ class View(NamedTuple):
     omitted: int
     incidents: list[Incident]
     trend: Trend
+    accepted: datetime | None  # when something was last accepted, if that was within the span
 
 
 def read_case(
@@ -67,6 +68,12 @@ def view_of(case: Case, segment: str | None = None) -> View:
     first, now = (EPOCH + timedelta(seconds=time) for time in (question.since, question.now))
     findings = concerning([one for moment in verdicts for one in moment.findings], segment)
     found = incidents(case.model, findings, now)
+    accepted = [
+        one.made
+        for one in history.decisions
+        if one.ruling.endswith("accepted") and one.made >= question.since
+        if not segment or one.segment in (None, segment)
+    ]
     return View(
         case.model,
         segment,
@@ -78,4 +85,5 @@ def view_of(case: Case, segment: str | None = None) -> View:
         case.omitted,
         [one for one in found if one.end is None or one.end > first],
         Trend.of(history, segment, question.since, question.now, found),
+        EPOCH + timedelta(seconds=max(accepted)) if accepted else None,
     )

@@ -38,6 +38,7 @@ SHADES = {
 TICKS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
 FIRST_TICKS = ["%Y", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
 WIDE: Any = {"color": BLUE, "linewidth": 3, "alpha": 0.6}  # it shows behind a line that matches it
+WILD = 50  # times the range of nearly all points
 # In inches. Each half of the width holds two panels, so that a phone can show the halves in turn.
 WIDTH, HEIGHT, TITLE_HEIGHT = 11, 6.2, 0.45
 
@@ -95,20 +96,37 @@ def _panels(panels: Any, view: View) -> None:
     _line(means, times, trend.mean_true, "labels", color=ORANGE)
     _line(counts, times, trend.predictions, "predictions", **WIDE)
     _line(counts, times, trend.labels, "labels", color=ORANGE)
+    if np.nansum(trend.missing):
+        _line(counts, times, trend.missing, "NaN", color="#7b3294")
     _name(errors, f"MAE per {duration_text(trend.step)}", trend.mae)
     _name(bias, "Bias (predicted − actual)", trend.bias)
-    _name(means, "Mean", trend.mean_pred)
+    _name(
+        means, "Mean", trend.mean_pred, "single rows are not shown" * bool(trend.is_one_row.any())
+    )
     _name(counts, "Count an hour", trend.predictions)
     for axes in (errors, means, counts):
-        axes.legend(ncols=2, handlelength=1.4, **ABOVE)
+        axes.legend(ncols=3, handlelength=1.2, handletextpad=0.5, fontsize=10, **ABOVE)
+    for axes in (errors, bias, means):
+        _pass_over_wild_points(axes)
     for axes in (errors, counts):
         axes.set_ylim(-0.02 * axes.get_ylim()[1], 1.03 * axes.get_ylim()[1])
 
 
-def _name(axes: Axes, title: str, values: Floats) -> None:
+def _pass_over_wild_points(axes: Axes) -> None:
+    """Let a line run off the panel where one wild value would flatten all the rest."""
+    values = np.concatenate([line.get_ydata() for line in axes.lines], dtype=float)
+    if len(values := values[np.isfinite(values)]):
+        low, high = np.quantile(values, [0.02, 0.98], method="nearest")
+        if np.ptp(values) > WILD * (high - low) > 0:
+            axes.set_ylim(2 * low - high, 2 * high - low)
+
+
+def _name(axes: Axes, title: str, values: Floats, why_empty: str = "") -> None:
     axes.set_title(title, pad=16)
     if np.isnan(values).all():
-        axes.text(0.5, 0.6, "no data", transform=axes.transAxes, ha="center", color="#666666")
+        axes.text(
+            0.5, 0.6, why_empty or "no data", transform=axes.transAxes, ha="center", color="#666666"
+        )
         axes.set_yticks([])
 
 

@@ -90,7 +90,7 @@ def print_rows(columns: dict[str, Any], format: str) -> None:
         if columns["id"]:
             _print_texts(plain_console(), wording.row_table(columns))
         else:
-            print("No such rows are kept.")
+            print("No such rows are kept. A row that lacks a value is found only by its id.")
         return
     page = {name: part if type(part) is list else part.tolist() for name, part in columns.items()}
     page["time"] = [time.replace(tzinfo=UTC) for time in page["time"]]

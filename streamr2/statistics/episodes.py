@@ -85,7 +85,8 @@ def _without_echoes(alarms: Integers, windows: Integers, last: Episode) -> Integ
     alarms = alarms[(alarms > last.alarm) & (alarms >= last.steps.stop)]
     excess, weight = (part[last.stop :].cumsum()[alarms - last.stop] for part in last.evidence[:2])
     is_new = excess > last.evidence.least * weight + CLEAR * np.sqrt(weight)
-    is_new |= alarms + 1 - windows[alarms] >= last.stop
+    # A measure of change also sees the step before its window, and so the fault's sudden end.
+    is_new |= alarms - windows[alarms] >= last.stop
     return np.compress(np.logical_or.accumulate(is_new), alarms)
 
 

@@ -65,7 +65,7 @@ def test_rows_says_when_the_span_is_older_than_they_are_kept(monitor, command):
     with pytest.warns(UserWarning, match=r"kept only for 7d \(keep_rows\)"):
         assert monitor.rows(since="8d")["id"] == []
     assert "kept only for 7d" in command("rows", "--since", "8d").stderr
-    assert command("rows", "--since", "7d").output == "No such rows are kept.\n"
+    assert command("rows", "--since", "7d").output.startswith("No such rows are kept.")
 
 
 @pytest.mark.parametrize(
@@ -121,6 +121,7 @@ def test_a_mute_keeps_the_status_true_and_always_ends(paged, command, clock):
         monitor.mute("eta", duration, segment)
         codes.append(command("status").exit_code)
     assert codes == [0, 1, 1, 0]
+    assert command("mute", "eta", "--for", "0s").stdout == "eta is not muted.\n"
     for duration in (None, "forever", "-1h", "367d", math.inf):
         with pytest.raises(ValueError, match="mute"):
             monitor.mute("eta", duration)
@@ -133,7 +134,24 @@ def test_a_muted_segment_hides_no_other_alarm():
     s.look(28)
     s.sums.decisions.append(Decided("city=rome", Ruling.MUTED, MONDAY + 9 * DAY, MONDAY + DAY))
     assert s.look(29).muted_until.timestamp() == MONDAY + 9 * DAY
-    assert (s.look(44).status, s.healths[None].muted_until) == ("degraded", None)
+    health = s.look(44)
+    assert (health.status, health.segments) == ("labels stalled", ("city=lima",))
+    assert health.muted_until is None
+    assert [(one.segments, one.end) for one in s.sums.incidents()] == [
+        (("city=rome",), None),
+        (("city=lima",), None),
+    ]
+
+
+def test_a_muted_segment_hides_no_later_fault_in_another_dimension():
+    s = Story(Regime(), 3)
+    s.segment["vehicle"] = np.where(s.slow < 0.1, "bike", "car")
+    s.p += 3 * RMSE * (s.between(3) & (s.segment["city"] == "rome"))
+    s.p += 3 * RMSE * (s.between(30) & (s.slow < 0.1))
+    s.look(28)
+    s.sums.decisions.append(Decided("city=rome", Ruling.MUTED, MONDAY + 9 * DAY, MONDAY + DAY))
+    health = s.look(54)
+    assert ("vehicle=bike" in health.segments, health.muted_until) == (True, None)
 
 
 def test_status_lists_the_incidents_and_draws_them(paged, command, tmp_path):
@@ -162,6 +180,14 @@ def test_the_figure_shows_the_sums_against_a_usual_level_without_the_incidents(p
     assert bias.lines[1].get_ydata()[-3] == pytest.approx((s.p - s.y)[scored].mean())
     assert [line.get_ydata()[-3] * step for line in counts.lines] == [rows.sum(), scored.sum()]
     assert (np.nanmax(usual) < 6, len(errors.patches)) == (True, 2)
+
+
+def test_rows_looks_into_the_bucket_in_which_its_span_begins(address, clock):
+    clock.now = MONDAY + 12 * HOUR
+    with sr.Monitor(address, "1d") as monitor:
+        monitor.predict(1, 2)
+        monitor.label(1, 3)
+        assert monitor.rows(since="6h")["id"] == ["1"]
 
 
 def test_report_draws_a_line_for_each_city(paged):

@@ -475,6 +475,7 @@ def test_bad_data_shows_and_stays(story, cause):
     for hours in (6.5, 24 * 20):
         health = s.look(hours)
         assert (health.status, health.cause, since(health, 2.5)) == ("bad data", cause, True)
+        assert health.segments == ()
 
 
 @pytest.mark.parametrize("rate", [10, 100])

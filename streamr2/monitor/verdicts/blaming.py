@@ -15,6 +15,7 @@ from streamr2.monitor.verdicts.scanned import Degradation
 from streamr2.monitor.verdicts.thresholds import (
     CHANCE,
     FEWEST_ROWS,
+    HOLD_HOURS,
     NEW_DAYS,
     NEWCOMER_RECOVERY,
     SPAN_HOURS,
@@ -32,16 +33,10 @@ def degraded_segments(
     """Give those that stand out, those that are new and worse, and those that share a fault."""
     found = []
     for one in standing_out:
-        # In a fault of the model, segments are to blame only if the rest are seen to be well.
-        if shared := [fault.hours.stop for fault in model if fault.overlaps(one)]:
-            named = {other.row for other in standing_out if other.overlaps(one)}
-            rest = [row for row in dimension.rows if row not in named]
-            later = slice(max(shared), one.hours.stop)  # it may outlast that fault
-            spans = (
-                [one.hours, later] if _Sizes.of(series, [one.row], later).is_worse else [one.hours]
-            )
-            one = one._replace(is_blamed=any(_Sizes.of(series, rest, s).are_usual() for s in spans))
-        found.append(one)
+        named = {other.row for other in standing_out if other.overlaps(one)}
+        rest = [row for row in dimension.rows if row not in named]
+        shared = [fault.hours for fault in model if fault.overlaps(one)]
+        found.append(one._replace(is_blamed=not shared or _spares(series, rest, one, shared)))
     for newcomer in dimension.newcomers:
         found += _worse_than_older(series, newcomer, model, len(dimension.newcomers))
     for fault in model:
@@ -52,6 +47,20 @@ def degraded_segments(
     return found
 
 
+def _spares(series: Series, rest: list[int], own: Degradation, model: list[slice]) -> bool:
+    """Say whether a segment's fault has been seen to spare the rest, while its model is degraded.
+
+    It may also have come on top of an earlier fault of the model, or have outlasted it.
+    """
+    before, after = slice(model[0].start, own.hours.start), slice(model[-1].stop, own.hours.stop)
+    cases = [_Sizes.of(series, rest, own.hours)]
+    if before.stop - before.start > series.clock.count(HOLD_HOURS):
+        cases.append(_Sizes.of(series, rest, own.hours, before))
+    if _Sizes.of(series, [own.row], after).is_worse:
+        cases.append(_Sizes.of(series, rest, after))
+    return any(sizes.are_usual() for sizes in cases)
+
+
 class _Sizes(NamedTuple):
     """Some segments' rows in a span, the sum of their absolute errors, and its usual value."""
 
@@ -60,10 +69,10 @@ class _Sizes(NamedTuple):
     usual: Floats
 
     @classmethod
-    def of(cls, series: Series, rows: list[int], span: slice) -> Self:
+    def of(cls, series: Series, rows: list[int], span: slice, before: slice | None = None) -> Self:
         """The usual MAE is that of the median day before. Without one, a segment has no rows."""
         day, hours = series.clock.day, series.by_time
-        before = slice(max(0, span.start - NEW_DAYS * day), max(1, span.start))
+        before = before or slice(max(0, span.start - NEW_DAYS * day), max(1, span.start))
         counts, sizes = (
             np.stack([hours["n"][rows], hours["sum_abs_residual"][rows]])
             * series.since(Ruling.ERRORS_ACCEPTED)[rows]

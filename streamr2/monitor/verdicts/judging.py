@@ -1,7 +1,8 @@
 """Runs the comparisons on a model and its segments, and says which finding comes first."""
 
 import math
-from datetime import datetime, timedelta
+from collections import defaultdict
+from datetime import timedelta
 from itertools import chain
 from operator import call
 from typing import NamedTuple, cast
@@ -11,7 +12,7 @@ import numpy as np
 from streamr2.accumulators.accumulator import snapshot
 from streamr2.inputs.times import DAY, EARLIEST, EPOCH, LATEST
 from streamr2.kernel.threads import in_threads, thread_limit
-from streamr2.monitor.store.history import History
+from streamr2.monitor.store.history import Decided, History
 from streamr2.monitor.store.schema import Ruling, start_of
 from streamr2.monitor.verdicts.deliveries import Deliveries
 from streamr2.monitor.verdicts.drift import drifts
@@ -74,7 +75,7 @@ class Verdicts:
         self._window = math.ceil(question.window / history.hour)
         self._deliveries = deliveries = Deliveries.of(recent)
         self._retired = {one.segment for one in history.decisions if one.ruling == Ruling.RETIRED}
-        self._mutes = {d.segment: d.time for d in history.decisions if d.ruling == Ruling.MUTED}
+        self._mutes = _mutes(history.decisions)
 
         def of_errors() -> list[Finding]:
             errors = ErrorVerdicts(recent, deliveries, self._window)
@@ -123,7 +124,11 @@ class Verdicts:
             start = max(0, int(np.flatnonzero(deliveries.is_latest).min(initial=stop - clock.day)))
         predicted = hours["predicted"][row, start:stop].sum()
         check, runs = self._checks[row], list(filter(is_current, runs_of_alarms(findings)))
-        alarms = [[one for one in run if one.is_current] for run in runs if run[0].status in ALARMS]
+        alarms = [run for run in runs if run[0].status in ALARMS]
+        # An alarm that pages someone comes before one in a muted segment.
+        alarms.sort(key=lambda run: self._mute_of(run) > clock.now)
+        until = max(self._mutes[None], self._mutes[self._series.names[row]])
+        until = max(until, min(map(self._mute_of, alarms), default=until))
         # The last whole hour is the one before the hour that is running.
         came = (hours[name][row, -2:-1].sum() for name in ("predictions_came", "labels_came"))
         health = Health(
@@ -133,15 +138,14 @@ class Verdicts:
             float(hours.labelled[row, start:stop].sum() / (predicted or math.nan)),
             snapshot(hours.states_at(row, start, stop)),
             check,
-            muted_until=self._muted_until(self._series.names[row], alarms),
+            muted_until=EPOCH + timedelta(seconds=until) if until > clock.now else None,
             came_last_hour=(int(next(came)), int(next(came))),
         )
-        if not (run := next(iter(runs), None)):
-            return health
-        if run[0].status not in ALARMS:
-            return health._replace(status=run[0].status)
+        if not alarms:
+            return health._replace(status=runs[0][0].status) if runs else health
+        run = alarms[0]
         incident = incident_of("", run, clock.time(clock.length))
-        segments = () if row else blamed(alarms[0])
+        segments = () if row else blamed([one for one in run if one.is_current])
         if run[0].status == "degraded":
             cause = cast(Cause, incident.cause)
             check = check._replace(
@@ -155,10 +159,18 @@ class Verdicts:
             check=check,
         )
 
-    def _muted_until(self, segment: str | None, alarms: list[list[Finding]]) -> datetime | None:
-        """A model is muted too while all its alarms are in segments that are."""
-        until = max(self._mutes.get(name, EARLIEST) for name in (None, segment))
-        if not segment and alarms:
-            names = [name for run in alarms for name in blamed(run) or [None]]
-            until = max(until, min(self._mutes.get(name, EARLIEST) for name in names))
-        return EPOCH + timedelta(seconds=until) if until > self._series.clock.now else None
+    def _mute_of(self, run: list[Finding]) -> int:
+        """Give the time until which all the segments to blame for an alarm are muted."""
+        names = blamed([one for one in run if one.is_current])
+        return min((self._mutes[name] for name in names), default=EARLIEST)
+
+
+def _mutes(decisions: list[Decided]) -> defaultdict[str | None, int]:
+    """Give the end of each mute. Ending the model's ends those of its segments too."""
+    mutes: defaultdict[str | None, int] = defaultdict(lambda: EARLIEST)
+    for one in decisions:
+        if one.ruling == Ruling.MUTED:
+            if not one.segment and one.time == one.made:
+                mutes.clear()
+            mutes[one.segment] = one.time
+    return mutes

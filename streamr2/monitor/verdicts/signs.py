@@ -12,7 +12,8 @@ from streamr2.kernel.state_array import StateArray
 from streamr2.monitor.store.cells import Records, joined_records
 from streamr2.monitor.store.history import FIRST_DAYS, Track
 from streamr2.monitor.store.schema import start_of
-from streamr2.monitor.verdicts.findings import Fault, Finding
+from streamr2.monitor.store.segments import dimension_of
+from streamr2.monitor.verdicts.findings import Fault, Finding, is_current
 from streamr2.monitor.verdicts.hours import Hours, Series, by_day
 from streamr2.monitor.verdicts.thresholds import (
     FEWEST_MISSING,
@@ -38,10 +39,23 @@ BySpan = Callable[[int], Floats]  # from a length, a value for the span up to ea
 
 def bad_data(model: Series, recent: Series) -> Iterator[Finding]:
     """`model` is the whole alone, over all its hours. `recent` also has the segments."""
-    for sign in (*_signs(model), *_lone_labels(model)):
-        yield from outside_range(model, sign, OUTSIDE_RANGE, first_row=0)
+    signs = [*_signs(model), *_lone_labels(model)]
+    of_model = [one for sign in signs for one in outside_range(model, sign, OUTSIDE_RANGE, 0)]
+    yield from of_model
+    counts = dict(zip(recent.names, recent.by_time["predicted"].sum(1), strict=True))
     for sign in _signs(recent) if recent.dimensions else ():
-        yield from outside_range(recent, sign, SEGMENT_OUTSIDE_RANGE, first_row=1)
+        found = list(outside_range(recent, sign, SEGMENT_OUTSIDE_RANGE, first_row=1))
+        for one in found:
+            # Segments that hold most of the rows only share the fault that their model has too.
+            shared = [own for own in of_model if own.cause == one.cause and own.overlaps(one)]
+            outlasts = not one.end and not is_current(shared)
+            rows = sum(counts[name] for name in {f.segment for f in found if _is_beside(f, one)})
+            yield one._replace(is_blamed=not shared or outlasts or bool(2 * rows <= counts[None]))
+
+
+def _is_beside(one: Finding, other: Finding) -> bool:
+    is_alike = dimension_of(one.segment or "") == dimension_of(other.segment or "")
+    return is_alike and one.overlaps(other)
 
 
 def _signs(series: Series) -> Iterator[Sign]:

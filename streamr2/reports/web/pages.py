@@ -57,7 +57,7 @@ def model_page(view: View, since: str, rows: dict[str, Any] | None, note: str) -
         health=view.health,
         since=since,
         spans=SPANS,
-        figure=_picture(view),
+        figure=_picture(view if rows else view._replace(trend=view.trend.without_single_rows())),
         segments={name: view.segments[name] for name in sorted(view.segments, key=worst_first)},
         incidents={name: texts for name, texts in incidents.items() if name != "model"},
         rows=rows and wording.row_table(rows, view.tz),

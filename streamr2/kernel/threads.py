@@ -18,6 +18,9 @@ from cython.cimports.cpython.pythread import (
 from cython.cimports.libc.stdlib import atoi, getenv
 from cython.cimports.libc.string import memset
 
+from streamr2.kernel.cpu_quota import cpu_quota
+
+CPU_QUOTA = cpu_quota()
 CHUNK = 1 << 16  # rows that are converted at once
 ROWS_PER_THREAD = 2 * CHUNK  # for work that runs Python code, and so takes turns at the GIL
 
@@ -27,7 +30,7 @@ UNDONE = object()
 
 
 def thread_limit() -> int:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cpus = min(os.process_cpu_count() or 1, CPU_QUOTA)
     setting: cython.p_char = getenv("OMP_NUM_THREADS")
     asked: cython.int = atoi(setting) if setting else 0
     return min(cpus, asked) if asked > 0 else cpus

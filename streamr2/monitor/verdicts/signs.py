@@ -38,7 +38,10 @@ BySpan = Callable[[int], Floats]  # from a length, a value for the span up to ea
 
 
 def bad_data(model: Series, recent: Series) -> Iterator[Finding]:
-    """`model` is the whole alone, over all its hours. `recent` also has the segments."""
+    """Find the bad data of a model and of its segments.
+
+    `model` has the whole model's long history. `recent` has fewer hours, and the segments too.
+    """
     signs = [*_signs(model), *_lone_labels(model)]
     of_model = [one for sign in signs for one in outside_range(model, sign, OUTSIDE_RANGE, 0)]
     yield from of_model

@@ -30,7 +30,10 @@ RULINGS = {
 
 
 def stalls(model: Series, recent: Series) -> Iterator[Finding]:
-    """`model` is the whole alone, over all its hours. `recent` also has the segments."""
+    """Find the stalls of a model and of its segments.
+
+    `model` has the whole model's long history. `recent` has fewer hours, and the segments too.
+    """
     for status in RULINGS:
         dropped = _dropped_shares(recent, status)
         of_model = [*_model_stalls(model, recent, status, dropped), *_silences(model, status)]
@@ -55,7 +58,7 @@ def _arrivals(series: Series, status: Status, with_loaded: bool = True) -> Float
 
 
 def _made(series: Series, status: Status) -> Floats:
-    """Count them by the time of the prediction instead."""
+    """Count the predictions or the labels by the hour in which the prediction was made."""
     return series.by_time.labelled if status == LABELS else series.by_time["predicted"]
 
 

@@ -48,11 +48,13 @@ TRAFFIC_NOISE = 0.1
 
 # Values
 
-# Each span is held against the range of the one before it, which chance stretches further.
+# A span's value is compared with the range that the next shorter span has had. Shorter spans
+# vary more by chance, so their range is the wider and safer one.
 VALUE_SPAN_HOURS = (1, 3, 12, 24, 72)
 # A value this many times outside its range is bad data. Single segments of real logs stray further.
 OUTSIDE_RANGE, SEGMENT_OUTSIDE_RANGE = 3, 10
-# A baseline of so few days has shown little of the range, so those factors are doubled.
+# A short baseline has shown little of the range, so those factors are larger at first. With a
+# baseline of this many days, they are doubled.
 RANGE_DAYS = 5
 # This is added to the odds that a row is missing, so that a few gaps where none were are no jump.
 ORDINARY_ODDS = 0.05

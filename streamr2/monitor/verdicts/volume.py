@@ -30,7 +30,10 @@ SHORTEST_SPAN = 3  # in places, so that one is left when its ends are trimmed
 
 
 class Span(NamedTuple):
-    """So many hours must bring a `share` of what they did in earlier weeks, less their ends."""
+    """A run of hours whose count must reach a `share` of its count in earlier weeks.
+
+    In the earlier weeks, the first and last `trim` hours of the run are not counted.
+    """
 
     length: int
     trim: int  # the hours left out at each end, in which a late or early delivery might fall
@@ -44,7 +47,7 @@ class Shortfall(NamedTuple):
 
 
 def usual_spans(clock: Clock) -> list[Span]:
-    """Give them with the longest first."""
+    """Give the spans over which counts are compared, with the longest first."""
     lengths = sorted({max(SHORTEST_SPAN, clock.count(hours)) for hours in SPAN_HOURS}, reverse=True)
     return [Span(n, min(n // 3, clock.count(LATE_HOURS)), STALL_SHARE) for n in lengths]
 

@@ -80,7 +80,7 @@ def problem_page(title: str, reason: str) -> str:
 
 
 def _link(model: str, segment: str | None = None, since: str = USUAL_SPAN) -> str:
-    """It is relative, so the site also works under a proxy's prefix."""
+    """Give a page's address. It is relative, so the site also works under a proxy's prefix."""
     fields = {"name": model, "segment": segment, "since": None if since == USUAL_SPAN else since}
     given = {name: value for name, value in fields.items() if value}
     return "model?" + urlencode(given, errors="surrogatepass")
